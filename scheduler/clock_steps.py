@@ -144,6 +144,7 @@ def _measured_from(seconds: float) -> Iterator[tuple[QuerySet[Any], tuple[str, .
     launches = models.Launch.objects.filter(ended_at=None)
     yield launches, ("created_at", "tried_at", "look_at", "unreachable_since", "missing_since")
     yield models.Notification.objects.filter(due_at__isnull=False), ("created_at", "due_at")
+    yield models.InteractiveRun.objects.all(), ("used_at", "warned_of_idling_at")
     yield models.Upload.objects.filter(submission=None), ("created_at",)
     for model, columns in _IN_EVERY_ROW.items():
         yield model._default_manager.all(), columns

@@ -18,8 +18,9 @@ from scheduler.files import expiry
 from scheduler.maintenance import guard, retention, samples, timings
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.notifications import delivery
+from scheduler.notifications.interactive import notify_of_warning
 from scheduler.operations import progress
-from scheduler.policy import deadlines, periodic, throttles
+from scheduler.policy import deadlines, interactive, periodic, throttles
 from scheduler.remote.attached import mirror
 from scheduler.remote.grid import manager, strays
 from scheduler.submit import clusters
@@ -76,10 +77,14 @@ def sweep_grid() -> None:
         strays.sweep(background.on_thread)
 
 
+def _enforce_interactive_limits() -> None:
+    interactive.enforce(notify_of_warning)
+
+
 @shared_task
 def sweep() -> None:
     """End the leases and deferral windows that are due, and poll for work in case a wake-up was lost."""
-    for step in (leases.expire, deadlines.hold_late_jobs):
+    for step in (leases.expire, deadlines.hold_late_jobs, _enforce_interactive_limits):
         try:
             step()
         except OperationalError:

@@ -55,6 +55,9 @@ class Outbox:
     def setting_up(self, run: int, step: str) -> None:
         self._progress_of(run).setup_step = step
 
+    def used(self, run: int) -> None:
+        self._progress_of(run).was_used = True
+
     def still_running(self, run: int) -> None:
         """Answer an order to check the run."""
         self._progress_of(run).unasked = False

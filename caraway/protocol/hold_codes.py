@@ -43,6 +43,7 @@ class HoldCode(IntEnum):
     JobExecuteExceeded = 47
     PoolRestored = 900  # Caraway's own
     EnvironmentBuildFailed = 910
+    InteractiveJobLost = 920
 
 
 MEMORY_SUBCODE = 102  # of JobOutOfResources

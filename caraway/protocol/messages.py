@@ -14,6 +14,7 @@ from caraway.protocol.containers import Container
 from caraway.protocol.credentials import Credentials
 from caraway.protocol.environment_file import EnvironmentFile
 from caraway.protocol.files import Checkpointing, Transfer
+from caraway.protocol.interactive import Interactive
 from caraway.protocol.machine_settings import MachineSettings
 from caraway.protocol.streams import OpenStreamLink
 from caraway.protocol.usage import TransferStats, Usage
@@ -113,6 +114,7 @@ class Progress(Message, kw_only=True):
     transfer_error: Text | None = None  # why its files are not moving. Empty: they move again. None: no news
     stuck: bool = False  # the transfer has failed for so long that this machine is to be set aside
     setup_step: Text | None = None  # such as a build that it waits for. Empty: that is over. None: no news
+    was_used: bool = False  # an interactive job has had input or a request since this was last said
 
 
 class Ending(StrEnum):
@@ -289,6 +291,7 @@ class RunSpec(Struct, kw_only=True):
     credentials: Credentials | None = None
     environment_file: EnvironmentFile | None = None
     checkpointing: Checkpointing | None = None
+    interactive: Interactive | None = None
     resources: Resources = Resources()
     gpus: list[str] = []  # its own, as CUDA_VISIBLE_DEVICES names them
     keeps_relative_executable: bool = False  # USER_JOB_WRAPPER is to find it
@@ -306,6 +309,7 @@ class Orders(Message, kw_only=True):
     start: list[RunSpec] = []
     stop: list[int] = []  # the soft signal, the grace time, then SIGKILL
     signals: dict[int, int] = {}  # for some of those, another soft signal than their RunSpec's
+    resumable: list[int] = []  # those of them that are interactive and may run again, so save their work
     kill: list[int] = []
     suspend: list[int] = []
     resume: list[int] = []

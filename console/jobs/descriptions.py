@@ -45,6 +45,7 @@ _HOLD_CAUSES: dict[int, str] = {
     HoldCode.JobDurationExceeded: "ran for too long",
     HoldCode.JobExecuteExceeded: "ran for too long",
     HoldCode.PoolRestored: "may have run before the pool was restored",
+    HoldCode.InteractiveJobLost: "its interactive session was lost",
     HoldCode.EnvironmentBuildFailed: "its environment could not be built",
 }
 

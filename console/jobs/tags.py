@@ -15,6 +15,7 @@ from scheduler.models import Job
 from scheduler.negotiation import why
 from scheduler.negotiation.planner.plan import Cause
 from scheduler.negotiation.why import words
+from scheduler.policy import interactive
 from scheduler.remote import sources
 
 register = template.Library()
@@ -42,6 +43,12 @@ def why_waiting(context: template.Context, job: Job) -> dict[str, Any]:
         if user.is_superuser and source.has_negotiator and explanation.cause in causes
     ]
     return {"job": job, "why": explanation, "alike": alike, "settings": settings}
+
+
+@register.inclusion_tag("jobs/_time_left.html")
+def time_left(job: Job) -> dict[str, Any]:
+    """A running interactive job's time left, any warning, and its buttons. Empty for any other job."""
+    return {"job": job, "left": interactive.time_left(job)}
 
 
 @register.filter

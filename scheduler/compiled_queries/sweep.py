@@ -8,7 +8,7 @@ from __future__ import annotations
 from django.db.models import QuerySet
 
 from scheduler.db.compiler import CompiledExists, CompiledQuery
-from scheduler.models import Cluster, Job, Notification, Run, Watch
+from scheduler.models import Cluster, InteractiveRun, Job, Notification, Run, Watch
 
 
 @CompiledQuery
@@ -29,6 +29,11 @@ def any_due_deferred_job(now: float) -> QuerySet[Job]:
 @CompiledExists
 def any_job_with_policy() -> QuerySet[Job]:
     return Job.objects.filter(has_policy=True, in_queue=True)
+
+
+@CompiledExists
+def any_interactive_run() -> QuerySet[InteractiveRun]:
+    return InteractiveRun.objects.all()
 
 
 @CompiledExists

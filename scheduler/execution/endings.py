@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from caraway.protocol import Ended, Ending, Failure
 from caraway.protocol.hold_codes import HoldCode
-from scheduler.execution import disk_retries, memory_retries
+from scheduler.execution import disk_retries, interactive, memory_retries
 from scheduler.execution.blame import Blamer
 from scheduler.files import checkpoints, undelivered
 from scheduler.jobs import lifecycle
@@ -38,6 +38,8 @@ def end_run(ledger: Ledger, job: Job, run: Run, report: Ended, blamer: Blamer | 
         finished = finished and not run.stopping
     lifecycle.close_run(ledger, job, run, report, ended_at)
     lifecycle.record_outputs(ledger, job, run, report.usage.outputs, exited_at)
+    if interactive.settle(ledger, job, run, report):
+        return
     if run.stopping and finished:  # it exited before the hold or the eviction reached it
         apply_result(ledger, job, run, None, exited_at)
     elif run.stopping:

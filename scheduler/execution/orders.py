@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterable, Sequence
 from caraway import protocol
 from scheduler.compiled_queries.execution import RunOrder
 from scheduler.db import by_id
+from scheduler.execution.interactive import may_run_again
 from scheduler.execution.run_spec import run_specs, stop_signals
 from scheduler.jobs.ledger import with_clusters
 from scheduler.jobs.run_details import with_details
@@ -95,7 +96,9 @@ class SentOrders:
             lists[run.order].append(run.id)
             self._last_order[run.id] = run.order
         if orders.stop:
-            orders.signals = stop_signals(with_clusters(Job.objects.filter(run__in=orders.stop)))
+            jobs = with_clusters(Job.objects.filter(run__in=orders.stop))
+            orders.signals = stop_signals(jobs)
+            orders.resumable = [job.run_id for job in jobs if job.run_id and may_run_again(job)]
         return True
 
     def _sort_unsent(

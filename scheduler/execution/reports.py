@@ -12,7 +12,7 @@ from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Job, Machine, Run, State
 from scheduler.models.jobs import ACTIVE
-from scheduler.policy import verdicts
+from scheduler.policy import interactive, verdicts
 
 
 def record(machine_id: int, reports: Reports, connection: str | None = None) -> list[Run]:
@@ -73,11 +73,14 @@ def _record_start(ledger: Ledger, job: Job, run: Run, report: Started) -> None:
     at = ledger.now - report.age
     lifecycle.record_start(ledger, job, run, at)
     lifecycle.record_inputs(ledger, job, run, report.inputs, run.started_at or at)
+    interactive.begin(job, run, ledger.now)
 
 
 def _record_progress(ledger: Ledger, job: Job, run: Run, report: Progress) -> None:
     if report.usage != Usage():  # the answer to a check may carry none
         lifecycle.record_progress(ledger, job, run, report.usage)
+    if report.was_used:
+        interactive.note_use(run.id, ledger.now)
     if report.setup_step is not None:
         lifecycle.show_setup_step(ledger, job, report.setup_step)
     answers_check = run.checked_at is not None and not report.unasked

@@ -14,6 +14,7 @@ from django import db
 from caraway.errors import BadInput
 from caraway.language import classads
 from caraway.language.arguments import job_arguments, job_environment
+from caraway.language.interactive import is_interactive
 from caraway.language.submit.commands.table import REFUSED_ATTRIBUTES
 from caraway.language.submit.commands.unsupported import check_attributes
 from caraway.language.values import Ad, is_true, lowered, quote
@@ -21,7 +22,7 @@ from caraway.protocol import SCRATCH, EnvironmentFile, Failure, Route, RunSpec
 from caraway.protocol.hold_codes import HoldCode
 from scheduler.config import scratch_mounts
 from scheduler.config.gpus import cuda_name
-from scheduler.execution import prefetch
+from scheduler.execution import interactive, prefetch
 from scheduler.execution.containers import container_of
 from scheduler.execution.run_resources import resources_of
 from scheduler.files import checkpoints, credentials, space, undelivered
@@ -146,6 +147,7 @@ def _spec(run: Run, plan: FilePlan, machine_ad: Ad) -> RunSpec:
         credentials=own_credentials,
         environment_file=_environment_file(plan),
         checkpointing=checkpoints.checkpointing_of(plan.ad),
+        interactive=interactive.plan_of(plan.ad),
         resources=resources_of(run, plan.ad),
         gpus=_gpus(run),
         keeps_relative_executable=is_true(plan.ad.value("PreserveRelativeExecutable")),
@@ -236,7 +238,7 @@ def _grace_seconds(run: Run, ad: JobAd) -> float:
         asked = ad.number("KillSigTimeout")
     if asked is not None and asked >= 0:
         return float(min(asked, most))
-    return float(most)
+    return float(min(most, interactive.LONGEST_GRACE_SECONDS) if is_interactive(ad) else most)
 
 
 def _ad_text(ad: Ad) -> str:

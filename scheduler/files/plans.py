@@ -6,6 +6,7 @@ import posixpath
 
 from caraway.errors import BadInput
 from caraway.language import urls
+from caraway.language.interactive import is_interactive
 from caraway.language.submit.commands.checkpoints import leaves_folder
 from caraway.language.submit.file_lists import parse_plugins, parse_remaps
 from caraway.language.values import is_true
@@ -123,7 +124,7 @@ class FilePlan(StreamPlan):
         when = (self.ad.text("WhenToTransferOutput") or "").upper()
         destination = self.destination()
         streamed = [*filter(self._is_streamed, destination.streams)] if self.route is Route.RELAYED else []
-        keeps_work = when == "ON_EXIT_OR_EVICT"
+        keeps_work = when == "ON_EXIT_OR_EVICT" or is_interactive(self.ad)
         takes_checkpoints = checkpoints.are_wanted(self.ad)
         in_scratch = destination.streams | by_url.streams if by_url else destination.streams
         outlast_a_run = list(in_scratch) if keeps_work or takes_checkpoints else streamed

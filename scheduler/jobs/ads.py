@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from caraway.language import classads
+from caraway.language.interactive import END_REASON
 from caraway.language.values import Ad, Expr, Value, literal, lowered
 from caraway.protocol.hold_codes import name_of
 from scheduler.jobs.derived import Derived
@@ -24,7 +25,7 @@ SETUP_STEP = "SetupStep"  # the attribute that says what a matched job waits for
 TRANSFER_ERROR = "TransferError"  # the attribute that says why a running job's files are not moving
 LEFT_BY_RUNS = (
     CHECKPOINT_NUMBER, CHECKPOINT_TIME, CHECKPOINT_IS_SPOOLED, RESTART_TIME,
-    PROCESS_LIMIT_ERROR, SETUP_STEP, TRANSFER_ERROR,
+    PROCESS_LIMIT_ERROR, SETUP_STEP, TRANSFER_ERROR, END_REASON,
 )  # fmt: skip
 
 

@@ -16,6 +16,7 @@ from scheduler.models import User
 _COUNTER_RANGE = (0, 10**9)  # leaves room in the column to go on counting
 _PRIORITY_RANGE = (-(2**31), 2**31 - 1)
 _FIXED = frozenset({"owner", "user", "osuser", "jobuniverse", "mytype", "dagmanjobid", "userlog", "iwd"})
+_FIXED |= {"interactivejob", "interactivetimelimit"}
 
 IntegerColumn = Literal["priority", "starts", "completions", "holds", "system_holds"]
 # The editable attributes that are stored in columns of their own

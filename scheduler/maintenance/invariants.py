@@ -31,9 +31,8 @@ def _jobs_agree_with_runs() -> Iterator[str]:
     runless = placed.filter(state__in=ACTIVE, run=None).exclude(id__in=in_doubt)
     yield from _each(runless, "is running with no run")
     yield from _each(jobs.filter(run__ended_at__isnull=False), "points to a run that has ended")
-    yield from _each(
-        jobs.filter(state__in=ACTIVE, run__order__in=Run.STOPPING_ORDERS), "is running on a stopping run"
-    )
+    stopping = jobs.filter(state__in=ACTIVE, run__order__in=Run.STOPPING_ORDERS)
+    yield from _each(stopping.exclude(run__interactive__end_reason__gt=""), "is running on a stopping run")
     not_stopping = jobs.filter(run__isnull=False).exclude(run__order__in=Run.STOPPING_ORDERS)
     with_slot = not_stopping.exclude(HAS_PREFETCHED_RUN)
     prefetched = not_stopping.filter(HAS_PREFETCHED_RUN)

@@ -24,6 +24,7 @@ from scheduler.models.dags import Dag, InlineDescription, Node
 from scheduler.models.events import Event
 from scheduler.models.files import AgentRequest, KeptOutputs, Upload
 from scheduler.models.grid import Keyring, Launch
+from scheduler.models.interactive import InteractiveRun
 from scheduler.models.jobs import AutoCluster, Job, State
 from scheduler.models.machines import Machine, Slot
 from scheduler.models.negotiation import Drain, NegotiationCycle, Reservation, Submitter
@@ -53,6 +54,7 @@ __all__ = [
     "Histogram",
     "HostClock",
     "InlineDescription",
+    "InteractiveRun",
     "Job",
     "KeptOutputs",
     "Keyring",

@@ -22,6 +22,8 @@ class Event(models.Model):
         SUSPENDED = "suspended"
         CONTINUED = "continued"
         EDITED = "edited"
+        WARNED = "warned"  # an interactive job is near a limit
+        ENDING = "ending"  # an interactive job is being ended, with its files kept
         DISMISSED = "dismissed"  # it had finished, and was sent from the queue to history
         VANISHED = "vanished"  # a mirrored job has left its schedd, whose history does not say how it ended
 
@@ -56,4 +58,6 @@ class Event(models.Model):
         return f"{self.kind} by {self.actor}"
 
 
-NOT_IN_USER_LOGS = frozenset({Event.Kind.MATCHED, Event.Kind.EDITED, Event.Kind.DISMISSED})
+NOT_IN_USER_LOGS = frozenset(
+    {Event.Kind.MATCHED, Event.Kind.EDITED, Event.Kind.DISMISSED, Event.Kind.WARNED, Event.Kind.ENDING}
+)

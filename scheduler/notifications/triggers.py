@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from scheduler.db import writing
-from scheduler.models import Notification, Watch, Webhook
+from scheduler.models import Notification, User, Watch, Webhook
 from scheduler.notifications import summary
 
 BATCH = 100
@@ -47,10 +47,14 @@ def _notify_of_problem(watch: Watch, now: float) -> None:
 
 
 def _create(watch: Watch, content: summary.Summary, mail: bool) -> None:
-    owner = watch.submission.owner
+    create(watch.submission.owner, content, watch.mail_to if mail else [])
+
+
+def create(owner: User, content: summary.Summary, mail_to: list[str]) -> None:
+    """Queue the mail, if it has recipients, and a call of the owner's webhook, if there is one."""
     now = time.time()
     shared = {"owner": owner, "content": content.as_json(), "created_at": now, "due_at": now}
-    if mail and watch.mail_to:
-        Notification.objects.create(route=Notification.Route.MAIL, mail_to=watch.mail_to, **shared)
+    if mail_to:
+        Notification.objects.create(route=Notification.Route.MAIL, mail_to=mail_to, **shared)
     if Webhook.objects.filter(owner=owner).exists():
         Notification.objects.create(route=Notification.Route.WEBHOOK, **shared)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from caraway.errors import BadInput, NotAllowed
 from caraway.language import classads
+from caraway.language.interactive import TIME_LIMIT
 from caraway.language.prose import counted
 from caraway.language.values import is_true
 from scheduler.accounts.charges import CHARGING, check_charging
@@ -11,6 +12,7 @@ from scheduler.compiled_queries.pool import submit_rules, unfinished_job_count
 from scheduler.config import Knobs
 from scheduler.jobs.ads import DERIVED, JobAd
 from scheduler.models import Cluster, Job, SiteRule, User
+from scheduler.policy.interactive import check_time_limit
 from scheduler.policy.rules import MAX_REASON
 from scheduler.submit import misspellings
 
@@ -37,6 +39,7 @@ class Gate:
         self._rules = [rule.evaluable() for rule in submit_rules()]
         roots = {
             *CHARGING,
+            TIME_LIMIT.lower(),
             *(name for rule in self._rules for name in classads.own_references(rule.expression)),
         }
         texts = classads.closure(roots, cluster.lowered_ad).values()
@@ -58,6 +61,7 @@ class Gate:
             return
         ad = JobAd(job)
         check_charging(self._by, ad)
+        check_time_limit(ad)
         for rule in self._rules:
             self._apply(rule, ad)
         # An expression of the job's own may read attributes that the key leaves out

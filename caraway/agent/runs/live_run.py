@@ -39,6 +39,9 @@ class Run:
     earlier_usage: Usage = field(default_factory=Usage)  # of its program, up to its last checkpoint
     outcome: Exit | None = None
     stop_reason: Ending | None = None  # set once it is told to stop: STOPPED by the server, or LOST
+    was_used: bool = False  # since that was last reported
+    end_reason: str = ""  # why it was stopped, if not by the server
+    may_run_again: bool = False
     out_of_grace: bool = False
     discarded: bool = False  # the server wants no result
     suspended: bool = False
@@ -66,6 +69,10 @@ class Run:
             outputs=if_begun(self.outputs),
             checkpoints=self.checkpoints,
         )
+
+    def note_use(self) -> None:
+        """Call it for each input or request, which keeps an interactive job from its idle limit."""
+        self.was_used = True
 
     def end_grace(self) -> None:
         self.out_of_grace = True

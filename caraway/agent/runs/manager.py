@@ -6,6 +6,7 @@ import math
 import signal
 import sys
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 
@@ -15,7 +16,7 @@ from caraway.agent.failures import RunFailure
 from caraway.agent.files.input_cache import InputCache
 from caraway.agent.files.transfer_client import GivenUp, TransferClient
 from caraway.agent.outbox import Outbox
-from caraway.agent.runs import outputs, takeover
+from caraway.agent.runs import interactive, outputs, takeover
 from caraway.agent.runs.blame import SelfCheck
 from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.prefetch import PrefetchQueues
@@ -131,6 +132,7 @@ class Runs:
             run.suspended = False
             self.supervisor.resume(run.spec.id)
         for run in self._known(orders.stop):
+            run.may_run_again = run.spec.id in orders.resumable
             soft_signal = orders.signals.get(run.spec.id, run.spec.soft_signal)
             self._stop(run, Ending.STOPPED, soft_signal, run.spec.grace_seconds)
         for run in self._known(orders.kill):
@@ -229,6 +231,12 @@ class Runs:
         task = asyncio.create_task(self._run_to_end(run, inherited))
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
+        if spec.interactive:
+            stop = partial(self._stop, run, Ending.STOPPED, spec.soft_signal, spec.grace_seconds)
+            watching = asyncio.create_task(
+                interactive.watch(run, spec.interactive, self.outbox, lambda: True, stop)
+            )
+            task.add_done_callback(lambda _: watching.cancel())
 
     async def _run_to_end(self, run: Run, inherited: Inherited | None) -> None:
         """Take a run that has its slot through to its result, whatever fails on the way."""
@@ -238,6 +246,8 @@ class Runs:
             status = run.spec.earlier_status
             if inherited or status is None:
                 run.outcome = await self.programs.run(run, inherited, self.machine)
+                if run.spec.interactive:
+                    interactive.count_as_exit(run, run.outcome)
                 await self.disk_watch.settle(run, run.outcome)
             else:
                 retries = self.preparer.retries(run, "a job's outputs")

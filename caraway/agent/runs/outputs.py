@@ -102,7 +102,8 @@ def _send_outputs(run: Run, files: RunFiles, status: int) -> None:
     """
     while True:
         try:
-            if files.plan.saved_streams and not files.plan.keeps_work:  # its exit policy may run it again
+            may_be_retried = files.plan.saved_streams and not files.plan.keeps_work  # by its exit policy
+            if may_be_retried or run.may_run_again:
                 save_work(files)
             files.send_out(status)
         except GivenUp:

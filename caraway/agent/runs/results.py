@@ -28,7 +28,8 @@ def result_of(run: Run, completed: bool, error: RunFailure | None) -> Ended:
             result.exit_code = outcome.status
         else:
             result.signal = -outcome.status
-    if error and not run.stop_reason:
+    result.note = run.end_reason
+    if error and (not run.stop_reason or (run.spec.interactive and run.finished)):
         result.ending = Ending.FAILED
         result.failure = error.failure
     elif not (completed or run.stop_reason) and (verdict := disk_watch.verdict(run)):
@@ -36,10 +37,14 @@ def result_of(run: Run, completed: bool, error: RunFailure | None) -> Ended:
     elif not completed:
         result.ending = run.stop_reason or (Ending.OUT_OF_MEMORY if outcome.out_of_memory else Ending.LOST)
     if result.ending is Ending.LOST:
-        if run.stop_reason:
-            result.note = "The machine's agent was shut down"
-        elif outcome.supervisor_died:
-            result.note = "The supervisor process on the machine died"
-        else:
-            result.note = "The machine could not reach the server before its lease ran out"
+        result.note = why_lost(run, outcome)
     return result
+
+
+def why_lost(run: Run, outcome: Exit) -> str:
+    """Why a run was killed that the server did not stop."""
+    if run.stop_reason:
+        return "The machine's agent was shut down"
+    if outcome.supervisor_died:
+        return "The supervisor process on the machine died"
+    return "The machine could not reach the server before its lease ran out"

@@ -31,6 +31,8 @@ _HEADLINES = {
     Kind.SUSPENDED: "Suspended by {actor}",
     Kind.CONTINUED: "Continued by {actor}",
     Kind.EDITED: "Edited by {actor}",
+    Kind.WARNED: "Warned of its end",
+    Kind.ENDING: "Ended by {actor}",
     Kind.VANISHED: "Gone from {actor}",
     Kind.DISMISSED: "Sent to history by {actor}",
 }

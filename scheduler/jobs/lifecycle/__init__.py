@@ -36,6 +36,7 @@ from scheduler.jobs.lifecycle.holds import (
     take_over_hold,
     undo_hold_after_restore,
 )
+from scheduler.jobs.lifecycle.interactive import record_ending, warn
 from scheduler.jobs.lifecycle.interruptions import evict, remove, resume, suspend
 from scheduler.jobs.lifecycle.mirrored import (
     MIRRORED_MOVES,
@@ -114,6 +115,7 @@ __all__ = [
     "open_launch",
     "prefetch",
     "recall_prefetched",
+    "record_ending",
     "record_exit",
     "record_gone",
     "record_grid_usage",
@@ -144,5 +146,6 @@ __all__ = [
     "suspend",
     "take_over_hold",
     "undo_hold_after_restore",
+    "warn",
     "withdraw_prefetched",
 ]

@@ -29,5 +29,7 @@ def dismiss(ledger: Ledger, job: Job, reason: str) -> None:
         raise Conflict("Only a job that is removed, and still in the queue, can be forced out of it.")
     writes.update(ledger, job, attributes=job.attributes | {"LeaveJobInQueue": "false"}, away=False)
     writes.record(ledger, job, Event.Kind.DISMISSED, reason)
+    if job.run is not None:
+        writes.update_run(ledger, job.run, discarded=True)
     kill_run(ledger, job)
     leave_queue_if_done(ledger, job)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Unpack
 
 from caraway.errors import Conflict
+from caraway.language.interactive import is_interactive
 from scheduler.jobs import writes
+from scheduler.jobs.ads import JobAd
 from scheduler.jobs.columns import JobColumns
 from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.lifecycle.admission import wait_again
@@ -22,7 +24,7 @@ def remove(ledger: Ledger, job: Job, reason: str, **evidence: Unpack[Evidence]) 
     columns: JobColumns = {"remove_reason": reason, "deadline": None, "failed": False, **leaving_held(job)}
     writes.move(ledger, job, Move.REMOVE, **columns)
     writes.record(ledger, job, Event.Kind.REMOVED, reason, **interruption(job), **evidence)
-    if job.run is not None:
+    if job.run is not None and not is_interactive(JobAd(job)):  # whose user's saved files are always kept
         writes.update_run(ledger, job.run, discarded=True)
     stop_run(ledger, job)
     leave_queue_if_done(ledger, job)

@@ -18,6 +18,7 @@ from scheduler.models import (
     Dag,
     Drain,
     Event,
+    InteractiveRun,
     Job,
     Machine,
     Node,
@@ -82,6 +83,7 @@ def arguments(flow):
         Watch.objects.create(submission_id=waiting.submission_id)
         Notification.objects.create(owner=grid.owner, route="mail", content={}, created_at=0, due_at=0)
         Run.objects.filter(id=Run.objects.latest("id").id).update(position=1)
+        InteractiveRun.objects.create(run=Run.objects.latest("id"), seconds=1, used_at=0)
         Machine.objects.update(faults=[])
         Event.objects.update(logged_by=machine)
         Drain.objects.create(machine=machine, resume=True, at=0)

@@ -1,0 +1,51 @@
+"""The agent's part in interactive jobs: noticing use and abandonment, and keeping the files at any ending."""
+
+import asyncio
+import math
+from collections.abc import Callable
+
+from caraway.agent.outbox import Outbox
+from caraway.agent.runs.live_run import Run
+from caraway.agent.runs.results import why_lost
+from caraway.agent.supervisor.client import Exit
+from caraway.clock import steady_time
+from caraway.language.interactive import in_words
+from caraway.protocol import Ending
+from caraway.protocol.interactive import Interactive
+
+TICK_SECONDS = 1.0
+
+
+async def watch(
+    run: Run, plan: Interactive, outbox: Outbox, is_attended: Callable[[], bool], stop: Callable[[], None]
+) -> None:
+    """Report the run's use, and stop it if it is abandoned. It goes on until it is cancelled."""
+    reported_at = -math.inf
+    attended_at = steady_time()
+    while True:
+        await asyncio.sleep(min(TICK_SECONDS, plan.use_seconds))
+        now = steady_time()
+        if run.was_used and now - reported_at >= plan.use_seconds:
+            run.was_used = False
+            reported_at = now
+            outbox.used(run.spec.id)
+        # Nobody can come back to it while the server is away
+        if run.started_at is None or not outbox.connected or is_attended():
+            attended_at = now
+        elif plan.abandon_seconds and now - attended_at >= plan.abandon_seconds and not run.stop_reason:
+            run.end_reason = f"No terminal was attached to it for {in_words(plan.abandon_seconds)}."
+            stop()
+
+
+def count_as_exit(run: Run, outcome: Exit) -> None:
+    """Turn an interruption into an exit, so that what the user saved is sent like any job's outputs."""
+    has_its_files = run.files is not None or run.spec.transfer is None
+    if not outcome.interrupted or run.started_at is None or run.disk.overfilled or not has_its_files:
+        return
+    if outcome.out_of_memory:
+        run.end_reason = f"It ran out of memory. It was given {run.spec.resources.memory_mb:,} MB."
+    else:
+        outcome.status = 0
+        if run.stop_reason is not Ending.STOPPED:
+            run.end_reason = f"{why_lost(run, outcome)}."
+    outcome.interrupted = False
