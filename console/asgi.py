@@ -26,6 +26,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
 django.setup(set_prefix=False)
 
 from console import routing  # noqa: E402
+from console.app_proxy import console_guard  # noqa: E402
 from console.live import request_bodies  # noqa: E402
 from console.live.asgi_types import Receive, Send  # noqa: E402
 from console.live.requests import ViewThreads  # noqa: E402
@@ -142,4 +143,5 @@ _BY_PROTOCOL: dict[str, Any] = {
 
 
 async def application(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
-    await _BY_PROTOCOL[scope["type"]](scope, receive, send)
+    if scope["type"] == "lifespan" or not await console_guard.refuses(scope, send):
+        await _BY_PROTOCOL[scope["type"]](scope, receive, send)

@@ -13,6 +13,7 @@ import environ
 import tzlocal
 from django.core.exceptions import ImproperlyConfigured
 
+from console.common.apps_url import apps_url
 from console.common.home import Home
 from console.common.mail_url import mail_settings
 
@@ -43,6 +44,11 @@ DEBUG = env.bool("CARAWAY_DEBUG", False)
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("CARAWAY_ALLOWED_HOSTS", default=[])]
 CSRF_TRUSTED_ORIGINS = env.list("CARAWAY_TRUSTED_ORIGINS", default=[])
 
+# Apps may share the console's host name, so no script may read these cookies. The prefix, which needs HTTPS,
+# has a browser refuse them from any script, and from any other host.
+CSRF_COOKIE_HTTPONLY = True
+SECURE_COOKIE_PREFIX = "__Host-Http-"
+
 # The address that users open, where a proxy serves it. uvicorn takes the scheme from X-Forwarded-Proto.
 PUBLIC_URL = env.str("CARAWAY_PUBLIC_URL", "").strip().lower().rstrip("/")
 if PUBLIC_URL:
@@ -54,11 +60,16 @@ if PUBLIC_URL:
     ALLOWED_HOSTS.append(f"[{_public.hostname}]" if ":" in _public.hostname else _public.hostname)
     CSRF_TRUSTED_ORIGINS.append(PUBLIC_URL)
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SESSION_COOKIE_NAME = f"{SECURE_COOKIE_PREFIX}sessionid"
+    CSRF_COOKIE_NAME = f"{SECURE_COOKIE_PREFIX}csrftoken"
     SECURE_SSL_HOST = _public.netloc
     SECURE_REDIRECT_EXEMPT = ["^healthz$", "^readyz$"]
     SECURE_HSTS_SECONDS = 180 * 86400
     # includeSubDomains and preload bind hosts that are not this pool's, so they are for the domain's owner
     SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+
+APPS_URL = apps_url(env.str("CARAWAY_APPS_URL", ""), PUBLIC_URL)
+APPS_PORT = 0  # set by a web process that has a second listener, for apps alone
 
 PROXY_USER_HEADER = env.str("CARAWAY_PROXY_USER_HEADER", "")
 PROXY_SECRET = os.environ.get("CARAWAY_PROXY_SECRET", "")

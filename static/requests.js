@@ -77,15 +77,18 @@
     else location.reload(); // which leads to the sign-in page, and then back
   }
 
-  // Signing in again, in another tab, changes the CSRF token.
-  function renewToken() {
-    const token = document.cookie.match(/(?:^|; )csrftoken=(\w+)/)?.[1];
+  // Signing in again, in another tab, changes the CSRF token. No script can read its cookie, so each new page
+  // tells the others.
+  const tokens = new BroadcastChannel("csrf-token");
+  tokens.postMessage(JSON.parse(document.body.getAttribute("hx-headers"))["X-CSRFToken"]);
+
+  function renewToken({ data: token }) {
     if (!token) return;
     document.body.setAttribute("hx-headers", JSON.stringify({ "X-CSRFToken": token }));
     for (const field of document.getElementsByName("csrfmiddlewaretoken")) field.value = token;
   }
 
-  for (const type of ["focus", "submit", "htmx:confirm"]) window.addEventListener(type, renewToken);
+  tokens.addEventListener("message", renewToken);
   document.addEventListener("signed-out", signedOut);
   document.addEventListener("htmx:wsOpen", () => hide("signed-out"));
 

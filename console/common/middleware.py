@@ -39,6 +39,8 @@ class PageMiddleware:
                 response = signed_out(request)  # or the sign-in page would land inside this one
             response["Caraway-Page"] = "true"  # by which static/requests.js tells our errors from a proxy's
         response.headers.setdefault("Content-Security-Policy", CONTENT_POLICY)
+        # Or an app's page could load a job's output as a script or a picture, with the user's cookies
+        response.headers.setdefault("Cross-Origin-Resource-Policy", "same-origin")
         return response
 
     def process_view(self, request: HttpRequest, *view: object) -> HttpResponse | None:

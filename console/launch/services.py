@@ -27,13 +27,13 @@ log = logging.getLogger(__name__)
 LARGEST_MESSAGE = 64 << 20
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, flag: str = "--port") -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=2048)
     except (OSError, OverflowError) as error:
         raise CarawayError(
-            f"Cannot listen on port {port} of {host} ({error}). Choose another with --port."
+            f"Cannot listen on port {port} of {host} ({error}). Choose another with {flag}."
         ) from None
 
 
@@ -56,9 +56,11 @@ def _contain_expressions() -> None:
         log.warning("An expression that kills this process will not be recognised: %s", error)
 
 
-def web_server() -> uvicorn.Server:
+def web_server(apps_listener: socket.socket | None = None) -> uvicorn.Server:
     from console.asgi import application
 
+    if apps_listener:
+        settings.APPS_PORT = apps_listener.getsockname()[1]
     vitals.add_role(vitals.WEB)
     _contain_expressions()
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

@@ -41,6 +41,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--home", type=Path, help="where it keeps its files (CARAWAY_HOME, or ~/.caraway)")
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (%(default)s)")
     parser.add_argument("--port", type=int, default=8000, help="the port to listen on (%(default)s)")
+    parser.add_argument(
+        "--apps-port", type=int, help="the port for apps, beyond loopback (the next after --port)"
+    )
     parser.add_argument("--config", type=Path, help="a file in HTCondor's configuration syntax, to import")
     parser.add_argument("--full", action="store_true", help="use PostgreSQL, Redis and separate processes")
     return parse_with_restart(parser, argv, "pool")
@@ -112,16 +115,17 @@ def _run(options: argparse.Namespace, home: Home, pid_file: PidFile, cleanup: Ex
     if options.host != "127.0.0.1":
         allow_hosts(options.host)
     django.setup()
-    from console.launch import services
+    from console.launch import apps_port, services
     from console.launch.preparation import prepare
     from scheduler.models import Machine
 
     listener = services.listen(options.host, options.port)
+    for_apps = apps_port.listen(options.host, listener, options.apps_port)
     url = f"http://{local}:{listener.getsockname()[1]}"
     cleanup.callback(django.db.connections.close_all)  # or SQLite's log would be left beside a wrong database
     pool = prepare(home, options.config)
     database_file = _inode(home.sqlite)
-    threads, processes = _start_services(listener, cleanup)
+    threads, processes = _start_services(listener, for_apps, cleanup)
     agent = LocalAgent(home.private / "agent", url, pool.agent_token)
     # The agent is stopped first, while the server can still take its jobs' saved work and requeue them
     stopping_jobs = cleanup.enter_context(ExitStack())
@@ -145,7 +149,7 @@ def _run(options: argparse.Namespace, home: Home, pid_file: PidFile, cleanup: Ex
     wait_for("this machine's agent to join", joined)
     services.settle_memory()
     _write_environment(home, url, pool)
-    print(_welcome(home, url, pool), flush=True)
+    print(_welcome(home, url, for_apps, pool), flush=True)
     pid_file.mark_ready()
     while not _told_to_restart.is_set():
         supervise()
@@ -200,7 +204,7 @@ def lock_home(home: Home, full: bool, cleanup: ExitStack) -> PidFile:
 
 
 def _start_services(
-    listener: socket.socket, cleanup: ExitStack
+    listener: socket.socket, for_apps: socket.socket | None, cleanup: ExitStack
 ) -> tuple[list[threading.Thread], list[Child]]:
     """Start web, workers and beat: as running threads if embedded, or else as processes yet to start."""
     from django.conf import settings
@@ -208,16 +212,19 @@ def _start_services(
     from console.launch import services
     from scheduler.maintenance import guard
 
+    listeners = [listener, for_apps] if for_apps else [listener]
     if settings.EMBEDDED:
         guard.start(records_progress=True)
-        server = services.web_server()
-        web = services.start_thread("web", server.run, [listener])
+        server = services.web_server(for_apps)
+        web = services.start_thread("web", server.run, listeners)
         cleanup.callback(web.join, 5)
         cleanup.callback(setattr, server, "should_exit", True)
         wait_for("the web server", lambda: server.started or not web.is_alive())
         return [web, *services.start_workers(), services.start_thread("beat", services.beat)], []
+    descriptors = [each.fileno() for each in listeners]
+    flags = [f"{flag}={number}" for flag, number in zip(("--fd", "--apps-fd"), descriptors, strict=False)]
     processes = [
-        Child("The web process", caraway("web", f"--fd={listener.fileno()}"), pass_fds=[listener.fileno()]),
+        Child("The web process", caraway("web", *flags), pass_fds=descriptors),
         Child("The worker", caraway("worker")),
         Child("The beat", caraway("beat")),
     ]
@@ -241,7 +248,7 @@ def _write_environment(home: Home, url: str, pool: PreparedPool) -> None:
     write_private(home.env_file, "".join([*lines, f'export PATH={shlex.quote(str(commands))}:"$PATH"\n']))
 
 
-def _welcome(home: Home, url: str, pool: PreparedPool) -> str:
+def _welcome(home: Home, url: str, for_apps: socket.socket | None, pool: PreparedPool) -> str:
     name = pool.admin.username
     password = (
         f"with the password {pool.password}  (shown this once)"
@@ -254,6 +261,8 @@ def _welcome(home: Home, url: str, pool: PreparedPool) -> str:
         f"  For the caraway and condor_* commands, run:  . {shlex.quote(str(home.env_file))}",
         "  Ctrl-C stops it: running jobs get their time to save work, and go back in the queue.",
     ]
+    if for_apps:
+        lines.insert(1, f"  Apps, such as JupyterLab, are on port {for_apps.getsockname()[1]}")
     if pool.admin.unix_account == "root":
         lines.append(f"Notice: {name}'s jobs run as root. To change that, set the user's Unix account.")
     if pool.standby_notice:

@@ -78,7 +78,8 @@ def check_a_browser_runs_a_job(lab):
     page.locator("#queue").click()
     page.wait_for_url("**/submissions/*/")
     expect(page.locator("main .badge.running").first).to_be_visible()
-    assert [cookie["secure"] for cookie in page.context.cookies() if cookie["name"] == "sessionid"] == [True]
+    secure = {cookie["name"] for cookie in page.context.cookies() if cookie["secure"] and cookie["httpOnly"]}
+    assert secure == {"__Host-Http-sessionid", "__Host-Http-csrftoken"}
     until(lambda: client(lab, "condor_q", "3.0", "-af", "NumJobStarts") == "1\n")
 
 
