@@ -56,6 +56,9 @@ def amount_of(number: float, resource: str) -> str:
     return words.amount(resource, number)
 
 
+register.filter(words.amounts)
+
+
 @register.filter
 def listed(names: list[str]) -> str:
     return words.listed(names)

@@ -65,6 +65,8 @@ class MachineSummary(Output):
     used_memory_mb: int
     """Reserved for its jobs, whatever they use of it."""
     jobs: int
+    interactive_room: dict[str, int]
+    """What it keeps for interactive jobs, by resource. Memory is in megabytes, and disk in kilobytes."""
     faults: list[MachineFault]
     """Why it is set aside, if it is."""
 
@@ -97,6 +99,7 @@ def _summary(entry: occupancy.Occupancy) -> dict[str, Any]:
         {name: getattr(entry.machine, name) for name in of_machine}
         | {name: getattr(entry, name) for name in of_occupancy}
         | {"file_system_domain": entry.machine.domain}
+        | {"interactive_room": entry.interactive_room.kept}
         | {"faults": [_fault(fault) for fault in entry.faults]}
     )
 

@@ -27,8 +27,12 @@ class KeptRoom:
         self.unused.update(other.unused)
 
     @property
+    def cpus(self) -> int:
+        return self.kept["cpus"]
+
+    @property
     def used_cpus(self) -> int:
-        return self.kept["cpus"] - self.unused["cpus"]
+        return self.cpus - self.unused["cpus"]
 
 
 def jobs_per_owner(settings: Knobs) -> int:

@@ -1,4 +1,4 @@
-"""What each machine offers and what is in use, in three queries whatever the size of the pool."""
+"""What each machine offers and what is in use, in a few queries whatever the size of the pool."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from django.db.models import Case, Count, F, Q, QuerySet, Sum, TextField, Value,
 
 from caraway.errors import NotFound
 from scheduler.execution.faults import Fault, confirmed, fault_for
+from scheduler.execution.kept_room import KeptRoom, rooms_of
 from scheduler.models import Machine, Run, Slot
 
 Status = Literal["online", "draining", "off", "set_aside", "unreachable", "lost", "stopped", "new", "removed"]
@@ -53,6 +54,9 @@ class Occupancy:
     used_memory_mb: int = 0
     room: int = 0
     """How many more jobs could fit at most: one for each empty static slot, or spare core of the others."""
+    interactive_room: KeptRoom = field(default_factory=KeptRoom)
+    kept_spare: int = 0
+    """How much of `room` only interactive jobs may take."""
     runs: Counter[tuple[str, str]] = field(default_factory=Counter)
     """The number of open runs, by their ACTIVITY and their owner's name."""
     cpus_by_owner: Counter[str] = field(default_factory=Counter)
@@ -76,6 +80,7 @@ class PoolOccupancy:
     used_memory_mb: int = 0
     jobs: int = 0
     cpus_out_of_service: int = 0
+    interactive_room: KeptRoom = field(default_factory=KeptRoom)
     cpus_by_owner: Counter[str] = field(default_factory=Counter)
 
 
@@ -90,6 +95,8 @@ def summed(machines: Iterable[Occupancy]) -> PoolOccupancy:
         pool.used_memory_mb += entry.used_memory_mb
         pool.jobs += entry.jobs
         pool.cpus_by_owner.update(entry.cpus_by_owner)
+        if entry.interactive_room and entry.status == "online":
+            pool.interactive_room.add(entry.interactive_room)
     return pool
 
 
@@ -126,15 +133,20 @@ def occupancies(machines: QuerySet[Machine]) -> list[Occupancy]:
             used_memory_mb[slot_id] += memory_mb
 
     slots = Slot.objects.filter(on_these, retired=False)
-    rows = slots.values_list("id", "machine", "partitionable", "cpus", "memory_mb")
-    for slot_id, machine_id, partitionable, cpus, memory_mb in rows:
+    rows = slots.values_list("id", "machine", "partitionable", "cpus", "memory_mb", "interactive_room")
+    kept_rooms = rooms_of((row[0], row[-1]) for row in rows)
+    for slot_id, machine_id, partitionable, cpus, memory_mb, _ in rows:
         if occupancy := by_machine.get(machine_id):
             occupancy.cpus += cpus
             occupancy.memory_mb += memory_mb
-            if not partitionable:
-                occupancy.room += 0 if slot_id in used_cpus else 1
-            elif used_memory_mb[slot_id] < memory_mb:
-                occupancy.room += max(cpus - used_cpus[slot_id], 0)
+            if partitionable:
+                spare = max(cpus - used_cpus[slot_id], 0) if used_memory_mb[slot_id] < memory_mb else 0
+            else:
+                spare = 0 if slot_id in used_cpus else 1
+            occupancy.room += spare
+            if kept := kept_rooms.get(slot_id):
+                occupancy.interactive_room.add(kept)
+                occupancy.kept_spare += min(spare, kept.unused["cpus"])
 
     for occupancy in by_machine.values():  # jobs keep what they were given when their machine shrinks
         occupancy.cpus = max(occupancy.cpus, occupancy.used_cpus)

@@ -33,6 +33,7 @@ STATES = {
     "suspended": "Suspended",
     "stopping": "Stopping",
     "free": "Free",
+    "kept": "Kept for interactive jobs",
     "closed": "Draining, off or set aside",
     "away": "Not connected",
 }
@@ -75,8 +76,10 @@ def draw(source: Source, machines: list[Occupancy], by_owner: bool, only_owner: 
             counts[_class_of_run(activity, owner, owner_classes)] += count
         spare = _SPARE_CLASSES.get(entry.status, "away")
         busy_tiles = "".join(_tile(css_class) * count for css_class, count in sorted(counts.items()))
-        spare_tiles = _tile(spare) * min(entry.room, MAX_SPARE_TILES)
-        totals.update(counts, **{spare: entry.room})
+        kept = entry.kept_spare if spare == "free" else 0
+        spares = {spare: entry.room - kept, "kept": kept}
+        spare_tiles = "".join(_tile(it) * min(count, MAX_SPARE_TILES) for it, count in spares.items())
+        totals.update(counts, **spares)
         name = escape(entry.machine.name)
         title = f"{name}: {entry.status.replace('_', ' ')}, {entry.jobs} in use, {entry.room} spare"
         link = f'href="{escape(url_of(entry.machine.name))}" title="{title}"'

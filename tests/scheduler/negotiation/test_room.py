@@ -98,15 +98,17 @@ def test_a_job_that_needs_the_room_is_offered_a_size_that_runs(grid):
     assert running() == ["1.0"]
 
 
-def test_new_room_is_cleared_as_short_jobs_end_and_neither_handed_on_nor_prefetched_into(grid):
+def test_new_room_clears_as_short_jobs_end_and_is_neither_handed_on_nor_prefetched_into(grid, clock):
     agent = grid.join(cpus=2)
     submit(grid, 60)
     grid.negotiate()
     agent.report(Ended(run=grid.job("1.0").run_id, ending=Ending.EXITED, duration=0, exit_code=0))
-    assert Run.objects.filter(position__gt=0).exists()
+    prefetched = list(Run.objects.prefetched().values_list("id", flat=True))
     grid.configure("INTERACTIVE_ROOM = cpus=1")
     grid.negotiate()
     assert len(running()) == 2
+    assert {run.order for run in Run.objects.prefetched()} == {Run.Order.RECALL}
+    agent.report(*(Ended(run=run, ending=Ending.STOPPED) for run in prefetched))
     grid.finish(running()[0])
     assert len(running()) == len(agent.runs) == 1
     grid.negotiate()
