@@ -4,10 +4,12 @@ from typing import Any
 
 from console.live.agent_streams import agent_streams_socket
 from console.live.agents import agent_socket
+from console.live.job_sockets import job_socket
 from console.live.sockets import PageSocket
 
 SOCKETS: dict[str, Any] = {
     r"^agent$": agent_socket,
     r"^agent/streams$": agent_streams_socket,
+    r"^api/v1/jobs/(?P<job>[^/]+)/(?P<kind>[a-z]+)$": job_socket,
     r"^live/": PageSocket.as_asgi(),
 }

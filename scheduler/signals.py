@@ -28,6 +28,8 @@ CONFIGURATION = "configuration"
 """Settings, shares or limits have changed."""
 TOKENS = "tokens"
 """The topic for tokens that have been revoked."""
+SESSIONS = "sessions"
+"""The topic for browsers that sign out."""
 _SECONDS_BETWEEN_MESSAGES = {JOBS: 0.04, MACHINES: 0.04}
 
 

@@ -16,6 +16,12 @@ if TYPE_CHECKING:
 _ERROR_BY_STATUS = {401: NotAllowed, 403: NotAllowed, 404: NotFound, 409: Conflict}
 
 
+def error_of(status: int, cause: str, line: int | None = None, file: str | None = None) -> CarawayError:
+    if status in _ERROR_BY_STATUS:
+        return _ERROR_BY_STATUS[status](cause)
+    return PoolUnreachable(cause) if status >= 500 else BadInput(cause, line, file)
+
+
 def login_file() -> str:
     folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     return os.path.join(folder, "caraway", "login.json")
@@ -59,7 +65,7 @@ class Client:
 
     def __init__(self, url: str, token: str, allow_http: bool = False) -> None:
         self.address = Address(url)
-        self._token = token.strip()
+        self.authorization = f"Bearer {token.strip()}"
         self._pool: Any = None
         allowed = os.environ.get(ALLOW_HTTP, "").rstrip("/")
         self.address.require_privacy(allow_http or allowed == self.address.url)
@@ -95,7 +101,7 @@ class Client:
     ) -> Response:
         """Stream a request of the given length, and return the successful answer with its body unread."""
         headers = {
-            "Authorization": f"Bearer {self._token}",
+            "Authorization": self.authorization,
             "Content-Type": content_type,
             "Content-Length": str(length),
         }
@@ -127,8 +133,4 @@ class Client:
             return PoolUnreachable(
                 f"The pool at {self.address.url} answered with status {response.status}{moved}."
             )
-        if response.status in _ERROR_BY_STATUS:
-            return _ERROR_BY_STATUS[response.status](cause)
-        if response.status >= 500:
-            return PoolUnreachable(cause)
-        return BadInput(cause, answer.get("line"), answer.get("file"))
+        return error_of(response.status, cause, answer.get("line"), answer.get("file"))

@@ -68,6 +68,11 @@ class Stream:
     def is_closed(self) -> bool:
         return self._closed.is_set()
 
+    @property
+    def is_writing(self) -> bool:
+        """Whether a write is waiting for the reader."""
+        return self._writing.locked()
+
     async def read(self) -> bytes:
         """The next piece, as it was written, or b"" at the end. An error comes after all that preceded it."""
         while not self._pieces:

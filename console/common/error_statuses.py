@@ -5,6 +5,7 @@ from caraway.protocol.multiplexing import StreamBroken, TooManyStreams
 from console.common.rate_limit import TooManyRequests
 from scheduler.files.agent_requests import MachineAway
 from scheduler.files.spool import SpoolFull, TooLarge
+from scheduler.operations.entry import SignedOut
 
 API_PREFIX = "/api/v1/"
 """Under this path an error is JSON. Elsewhere it is a page."""
@@ -18,6 +19,7 @@ class NotSignedIn(CarawayError):
 STATUSES: dict[type[CarawayError], int] = {
     BadInput: 400,
     NotSignedIn: 401,
+    SignedOut: 401,
     NotAllowed: 403,
     NotFound: 404,
     Conflict: 409,

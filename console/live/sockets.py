@@ -22,6 +22,7 @@ from django.urls import resolve
 
 from caraway.errors import CarawayError
 from console.common.middleware import time_zone_of
+from console.live.asgi_types import Scope
 from console.live.feeds import watching
 from console.live.pages import LivePage, PageRequest
 from console.live.threads import in_reader_thread
@@ -59,21 +60,37 @@ class Visit:
             return None
 
 
-def admit(scope: dict[str, Any]) -> Visit | None:
-    """Return the visit, if the socket is from our own origin, for a live page and a signed-in user."""
-    request = ASGIRequest(scope | {"method": "GET", "path": scope["path"].removeprefix(PREFIX)}, BytesIO())
+def request_of(scope: Scope) -> ASGIRequest:
+    """A socket's handshake, as a request."""
+    return ASGIRequest({**scope, "method": "GET"}, BytesIO())
+
+
+def is_own_origin(request: ASGIRequest) -> bool:
+    """Whether one of the console's own pages opened the socket. Cookies come with any page's."""
     origin = request.headers.get("Origin", "")
     try:
-        if urlsplit(origin).netloc != request.get_host() and origin not in settings.CSRF_TRUSTED_ORIGINS:
-            return None
-        match = request.resolver_match = resolve(request.path_info)
-    except (DisallowedHost, Http404, ValueError):
-        return None
+        return urlsplit(origin).netloc == request.get_host() or origin in settings.CSRF_TRUSTED_ORIGINS
+    except (DisallowedHost, ValueError):
+        return False
+
+
+def sign_in(request: ASGIRequest) -> bool:
+    """Give the request its session and its user, and return whether that is signed in."""
     sessions = import_module(settings.SESSION_ENGINE)
     request.session = sessions.SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
     request.user = get_user(request)
+    return request.user.is_authenticated
+
+
+def admit(scope: dict[str, Any]) -> Visit | None:
+    """Return the visit, if the socket is from our own origin, for a live page and a signed-in user."""
+    request = request_of(scope | {"path": scope["path"].removeprefix(PREFIX)})
+    try:
+        match = request.resolver_match = resolve(request.path_info)
+    except (Http404, ValueError):
+        return None
     page = getattr(match.func, "live", None)
-    if page is None or not request.user.is_authenticated:
+    if page is None or not (is_own_origin(request) and sign_in(request)):
         return None
     return Visit(cast(PageRequest, request), page, match.kwargs)
 

@@ -19,6 +19,7 @@ LARGEST_BATCH = 100
 
 _readers = ThreadPoolExecutor(3, "reader")
 _writers = ThreadPoolExecutor(4, "writer")
+_entries = ThreadPoolExecutor(2, "entry")
 
 
 def _call(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
@@ -37,6 +38,11 @@ async def in_reader_thread(function: Callable[[*Arguments], T], *arguments: *Arg
 async def in_writer_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     """Call a function that may write, or one that jobs wait for and that must not queue behind pages."""
     return await asyncio.wrap_future(_writers.submit(lambda: _call(function, *arguments)))
+
+
+async def in_entry_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """Call a function that lets a user into a job. It waits behind no page, and no report waits behind it."""
+    return await asyncio.wrap_future(_entries.submit(lambda: _call(function, *arguments)))
 
 
 class Batcher(Generic[Item, T]):

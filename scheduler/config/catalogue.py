@@ -141,6 +141,12 @@ _SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
         _for_submit("JOB_DEFAULT_LEASE_DURATION", POSITIVE,
                     "job_lease_duration of a job that gives none: seconds for which it keeps running on a "
                     "machine that is out of touch with the server."),
+        ("ENABLE_SSH_TO_JOB", "true", FLAG,
+         "Whether an owner may open a terminal in a running job, on its page or with condor_ssh_to_job."),
+        ("ENABLE_PORT_FORWARDING", "true", FLAG,
+         "Whether an owner may reach the ports of a running job with caraway forward."),
+        ("ENABLE_INTERACTIVE_APPS", "true", FLAG,
+         "Whether users may start and open apps, such as JupyterLab."),
         ("MAX_JOBS_PER_OWNER", "2000000", POSITIVE, "Unfinished jobs that one user may have."),
         ("SHADOW_CHECKPROXY_INTERVAL", "10", POSITIVE,
          "Seconds between checks of whether a running job's proxy or token has changed."),

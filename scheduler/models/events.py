@@ -24,6 +24,7 @@ class Event(models.Model):
         EDITED = "edited"
         WARNED = "warned"  # an interactive job is near a limit
         ENDING = "ending"  # an interactive job is being ended, with its files kept
+        ENTERED = "entered"  # its owner opened a terminal, an app or a port in it
         DISMISSED = "dismissed"  # it had finished, and was sent from the queue to history
         VANISHED = "vanished"  # a mirrored job has left its schedd, whose history does not say how it ended
 
@@ -59,5 +60,12 @@ class Event(models.Model):
 
 
 NOT_IN_USER_LOGS = frozenset(
-    {Event.Kind.MATCHED, Event.Kind.EDITED, Event.Kind.DISMISSED, Event.Kind.WARNED, Event.Kind.ENDING}
+    {
+        Event.Kind.MATCHED,
+        Event.Kind.EDITED,
+        Event.Kind.ENTERED,
+        Event.Kind.DISMISSED,
+        Event.Kind.WARNED,
+        Event.Kind.ENDING,
+    }
 )

@@ -33,6 +33,7 @@ _HEADLINES = {
     Kind.EDITED: "Edited by {actor}",
     Kind.WARNED: "Warned of its end",
     Kind.ENDING: "Ended by {actor}",
+    Kind.ENTERED: "Entered by {actor}",
     Kind.VANISHED: "Gone from {actor}",
     Kind.DISMISSED: "Sent to history by {actor}",
 }

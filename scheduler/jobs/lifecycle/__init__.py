@@ -12,6 +12,7 @@ from scheduler.jobs.lifecycle.attributes import annotate, clear_grid_attributes,
 from scheduler.jobs.lifecycle.blame import clear_doubt, doubt, excuse
 from scheduler.jobs.lifecycle.controllers import complete_controller, show_dag_status, start_controller
 from scheduler.jobs.lifecycle.edits import edit
+from scheduler.jobs.lifecycle.entries import record_entry
 from scheduler.jobs.lifecycle.evidence import Evidence
 from scheduler.jobs.lifecycle.exits import (
     backdate_completion,
@@ -116,6 +117,7 @@ __all__ = [
     "prefetch",
     "recall_prefetched",
     "record_ending",
+    "record_entry",
     "record_exit",
     "record_gone",
     "record_grid_usage",
