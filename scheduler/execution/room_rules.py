@@ -8,12 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
-from caraway.language.values import constant
-
-
-def is_interactive(ad: Mapping[str, str]) -> bool:
-    """Of an auto-cluster's ad. An expression does not count, since its value could change."""
-    return "interactivejob" in ad and constant(ad["interactivejob"]) is True
+from caraway.language.interactive import is_interactive
 
 
 class Admissions:
@@ -27,11 +22,11 @@ class Admissions:
         """How many more jobs with this ad may use the room."""
         if not is_interactive(ad):
             return 0
-        return self._jobs_per_owner - self._admitted[ad["owner"]]
+        return self._jobs_per_owner - self._admitted[ad.get("owner", "")]
 
     def admit(self, ad: Mapping[str, str]) -> bool:
         """Count a job if it may use the room. One that may not is an ordinary job."""
         if not self.places_left(ad):
             return False
-        self._admitted[ad["owner"]] += 1
+        self._admitted[ad.get("owner", "")] += 1
         return True

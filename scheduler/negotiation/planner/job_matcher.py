@@ -17,8 +17,8 @@ from caraway.language import classads
 from caraway.language.clauses import clauses, joined
 from caraway.language.concurrency import parse_limits
 from caraway.language.gpu_conditions import gpu_condition_for_slots
+from caraway.language.interactive import is_interactive
 from caraway.language.values import Expr, Value, constant, is_true
-from scheduler.execution.room_rules import is_interactive
 from scheduler.negotiation.planner.catalogue import Catalogue
 from scheduler.negotiation.planner.expressions import (
     AdItems,

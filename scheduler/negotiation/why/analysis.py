@@ -237,13 +237,13 @@ class Analyser:
         return f"All {count:,} machines that fit it refuse it: {reasons}."
 
     def _over_room(self) -> str:
-        slot = self._slots(self.matcher.only_with_room)[0]
-        requests = self.matcher.evaluate(slot).requests
+        slot = max(self._slots(self.matcher.only_with_room), key=lambda it: it.beside_room()["cpus"])
         left = slot.beside_room()
-        lacking = next(name for name in requests if requests[name] > left[name])
-        leaves = amount(lacking, left[lacking]) if left[lacking] else "none"
+        requests = self.matcher.evaluate(slot, left).requests
+        lacking = next(name for name in requests if requests[name] > left.get(name, 0))
+        leaves = amount(lacking, left[lacking]) if left.get(lacking) else "none"
         return (
-            f"It fits only with room that is kept for interactive jobs: it asks for "
+            "It fits only with room that is kept for interactive jobs: it asks for "
             f"{amount(lacking, requests[lacking])}, and {slot.machine} leaves {leaves} to other jobs."
         )
 
