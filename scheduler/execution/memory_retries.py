@@ -6,9 +6,14 @@ import itertools
 import time
 from dataclasses import dataclass
 
+from django.db.models import BigIntegerField, F
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast, Coalesce
+
 from caraway.errors import Conflict
 from caraway.language import classads
 from caraway.language.gpu_conditions import gpu_condition_for_slots
+from caraway.language.interactive import is_interactive
 from caraway.language.values import is_true, lowered
 from caraway.protocol import Ending
 from caraway.protocol.hold_codes import MEMORY_SUBCODE, HoldCode
@@ -115,8 +120,11 @@ def _wanted(ad: JobAd, shortage: _Shortage) -> int:
 
 def _fitted(job: Job, run: Run, wanted: int, too_little: int) -> int:
     """`wanted`, or the memory of the largest slot that could run the job, even if it is busy or away."""
-    slots = Slot.objects.filter(retired=False, memory_mb__gt=too_little).select_related("machine")
-    if slots.filter(id=run.slot_id or 0, memory_mb__gte=wanted).exists():
+    # An ordinary job can never have the memory that is kept for interactive ones
+    kept = Coalesce(Cast(KT("interactive_room__memory"), BigIntegerField()), 0)
+    offered = F("memory_mb") if is_interactive(JobAd(job)) else F("memory_mb") - kept
+    slots = Slot.objects.annotate(offered_mb=offered).filter(retired=False, offered_mb__gt=too_little)
+    if slots.filter(id=run.slot_id or 0, offered_mb__gte=wanted).exists():
         return wanted
     ad = dict(JobAd(job))
     condition = "MY.Requirements"
@@ -125,8 +133,8 @@ def _fitted(job: Job, run: Run, wanted: int, too_little: int) -> int:
     job_scope = classads.Scope(ad)
     account = job.owner.unix_account or None
     enough_at = time.thread_time() + MATCHING_SECONDS
-    for slot in slots.order_by("-memory_mb").iterator():
-        size = min(wanted, slot.memory_mb)
+    for slot in slots.select_related("machine").order_by("-offered_mb").iterator():
+        size = min(wanted, slot.offered_mb)
         if slot.id == run.slot_id or time.thread_time() > enough_at:
             return size
         if slot.machine.accounts and slot.machine.reported_accounts.refusal(account):

@@ -3,7 +3,7 @@
 import pytest
 
 from caraway.errors import BadInput
-from caraway.protocol import Ended, Ending
+from caraway.protocol import Ended, Ending, Usage
 from scheduler.models import Run, Slot
 from scheduler.negotiation import why
 from scheduler.operations.fixes import apply_fix
@@ -114,6 +114,16 @@ def test_new_room_clears_as_short_jobs_end_and_is_neither_handed_on_nor_prefetch
     grid.negotiate()
     grid.finish(running()[0])  # outside the room, handovers go on
     assert len(running()) == 1
+
+
+def test_a_job_that_ran_out_of_memory_asks_for_no_more_than_the_room_leaves(grid):
+    grid.configure("INTERACTIVE_ROOM = memory=2G")
+    grid.join(memory_mb=8192)
+    submit(grid, 1, "request_memory = 4096")
+    grid.negotiate()
+    grid.finish("1.0", signal=9, ending=Ending.OUT_OF_MEMORY, usage=Usage(peak_memory_kb=5000 << 10))
+    grid.negotiate()
+    assert (grid.value("1.0", "RequestMemory"), running()) == (6144, ["1.0"])
 
 
 def test_with_no_room_an_interactive_job_still_goes_ahead_of_its_owners_queue(grid):
