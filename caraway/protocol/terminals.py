@@ -21,7 +21,7 @@ INPUT_WINDOW = 2 << 20
 
 SIZE = struct.Struct(">HH")
 OFFSET = struct.Struct(">Q")
-OFFSETS = struct.Struct(">QQ")
+OFFSETS = struct.Struct(">QQQ")
 
 Length = Annotated[int, Meta(ge=0, lt=1 << 16)]
 Word = Annotated[str, Meta(max_length=100_000, pattern=r"^[^\x00]*$")]
@@ -39,8 +39,8 @@ class Kind(IntEnum):
     OUTPUT = 16  # the bytes
     ERROR_OUTPUT = 17  # the bytes. With a pty there is none
     EXIT = 18  # TerminalExit, as JSON. It is the last message
-    # OFFSETS: that of the next output, and how much input the command has been given. It is the first message
-    # of each connection, after which the client repeats the rest of its input. Later ones acknowledge input
+    # OFFSETS: that of the next output, how much input the command has taken, and where its output ends so far.
+    # It begins each connection, and the client then repeats the rest of its input. Later ones acknowledge input
     POSITION = 19
     NOTICE = 20  # UTF-8: words of the pool's for the user, which are no part of the output
 
@@ -55,6 +55,8 @@ class TerminalRequest(Message, kw_only=True):
     # The most output that it wants beyond its last SEEN. With 0 it sends none, and may miss output on a break
     window: Annotated[int, Meta(ge=0, le=MOST_WINDOW)] = 0
     command: Word = ""  # a line for the account's shell. Empty: the shell itself
+    shells: Annotated[list[Word], Meta(max_length=16)] = []  # to try before the account's own
+    greets: bool = False  # the output begins with a line that names the job and its pid
     has_pty: bool = True
     term: Annotated[str, Meta(pattern=r"^[\w.+-]{1,64}\Z")] = "xterm-256color"
     rows: Length = 24

@@ -22,7 +22,7 @@ LOG_END_BYTES = 1000
 _NOT_FOUND = "127"
 
 
-class _View:
+class View:
     """Where a run's folders are in its container."""
 
     def __init__(self, run: Run, container: Container) -> None:
@@ -61,12 +61,12 @@ def enclose(run: Run, runtime: Runtime, image: Image, job: Command) -> Command:
 def _set_up(run: Run, runtime: Runtime, image: Image, job: Command, tools: list[Bind]) -> Command:
     container = run.spec.container
     assert container and run.account and run.folder
-    view = _View(run, container)
+    view = View(run, container)
     state = Path(run.folder, CONTAINER_STATE)
     _make_state(state)
     has_gpus = bool(run.spec.gpus)
     variables = image.environment | {"HOME": view.path(_home(run))} | _inner_variables(job, view)
-    script = shim.script(view.path(f"{state}/outcome"), variables, has_gpus)
+    script = shim.script(view.path(str(state)), variables, has_gpus)
     write_state(state / "start.sh", script)
     by_target = {bind.target: bind for bind in (*tools, *_binds(run, container, view))}
     enclosure = Enclosure(
@@ -103,7 +103,7 @@ def _own_folders(run: Run, container: Container) -> list[str]:
     return sorted(folder for folder in wanted - {"/tmp", "/var/tmp"} if folder.startswith("/"))
 
 
-def _binds(run: Run, container: Container, view: _View) -> Iterator[Bind]:
+def _binds(run: Run, container: Container, view: View) -> Iterator[Bind]:
     for index, folder in enumerate(_own_folders(run, container)):
         source = f"{run.folder}/{CONTAINER_STATE}/folder_{index}"
         os.makedirs(source, exist_ok=True)
@@ -124,7 +124,7 @@ def _binds(run: Run, container: Container, view: _View) -> Iterator[Bind]:
         yield Bind(program, os.path.normpath(program), True)
 
 
-def _inner_variables(job: Command, view: _View) -> dict[str, str]:
+def _inner_variables(job: Command, view: View) -> dict[str, str]:
     """The job's variables. As with Apptainer, APPTAINERENV_NAME sets NAME."""
     variables = {name: view.text(text) for name, text in job.environment.items()}
     for prefix in ("SINGULARITYENV_", "APPTAINERENV_"):
@@ -134,7 +134,7 @@ def _inner_variables(job: Command, view: _View) -> dict[str, str]:
     return variables
 
 
-def _inner_words(words: list[str], container: Container, image: Image, view: _View) -> list[str]:
+def _inner_words(words: list[str], container: Container, image: Image, view: View) -> list[str]:
     program, *arguments = words
     arguments = list(map(view.text, arguments))
     if not program:

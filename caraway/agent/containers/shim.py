@@ -18,6 +18,7 @@ from caraway.agent.containers.runtime import SYSTEM_PATH, Bind
 
 TOOLS = "/.caraway"
 STARTED = "started"
+VARIABLES = "variables.sh"  # the job's, as its program got them
 # The image's preloaded libraries may not suit the machine's shell
 PUT_PRELOAD_ASIDE = 'export _CARAWAY_PRELOAD="${LD_PRELOAD:-}"\nunset LD_PRELOAD\n'
 STEERS_RUNTIME = re.compile(
@@ -44,8 +45,9 @@ export PATH="$PATH:/usr/local/nvidia/bin"
 # Only an exec that fails leaves the shell there to run its trap
 _END = f"""
 [ -z "$BASH_VERSION" ] || shopt -s execfail
-trap 'echo $? > "$_caraway_outcome"' EXIT
-echo {STARTED} > "$_caraway_outcome"
+export -p > "$_caraway_state/{VARIABLES}"
+trap 'echo $? > "$_caraway_state/outcome"' EXIT
+echo {STARTED} > "$_caraway_state/outcome"
 exec "$@"
 """
 
@@ -79,10 +81,19 @@ def tool(name: str) -> list[str]:
     return [f"{TOOLS}/loader", "--library-path", TOOLS, f"{TOOLS}/{name}"]
 
 
-def script(outcome: str, environment: Mapping[str, str], has_gpus: bool) -> str:
-    """It runs its arguments. The file `outcome` then holds STARTED, or else the shell's code for why not."""
+def script(state: str, environment: Mapping[str, str], has_gpus: bool) -> str:
+    """It runs its arguments. `state`/outcome then holds STARTED, or else the shell's code for why not."""
     parts = [_BEGINNING, *_exports(environment), _FOR_GPUS if has_gpus else ""]
-    return "".join([*parts, f"_caraway_outcome={shlex.quote(outcome)}", _END])
+    return "".join([*parts, f"_caraway_state={shlex.quote(state)}", _END])
+
+
+def visit_script(state: str, environment: Mapping[str, str], shells: list[str]) -> str:
+    """It gives its arguments to the first of the shells that the image has, or else to the machine's."""
+    saved = shlex.quote(f"{state}/{VARIABLES}")
+    parts = [f"[ ! -f {saved} ] || command . {saved}\n", *_exports(environment)]
+    for shell in map(shlex.quote, shells):
+        parts.append(f'if command -v {shell} > /dev/null; then SHELL={shell} exec {shell} "$@"; fi\n')
+    return "".join([*parts, f'exec {shlex.join(tool("sh"))} "$@"'])
 
 
 def _exports(environment: Mapping[str, str]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+from collections.abc import Callable
 
 from caraway.agent.supervisor import processes
 from caraway.agent.supervisor.process_tree import ProcessTree
@@ -15,11 +16,13 @@ OWN_GROWTH_KB = 2048
 
 
 class Children:
-    def __init__(self, agent_number: int) -> None:
+    def __init__(self, agent_number: int, on_visit_end: Callable[[int, int | None], None]) -> None:
         self.pid = os.getpid()
         self.first_mark = agent_number << processes.SERIAL_BITS
         self.trees: dict[int, ProcessTree] = {}  # by run
         self.leaders: dict[int, ProcessTree] = {}  # by pid, until reaped
+        self.visits: dict[int, int] = {}  # their ids by pid, until reaped
+        self._on_visit_end = on_visit_end
         self._listing = os.open(f"/proc/self/task/{self.pid}/children", os.O_RDONLY)
         self.own_peak_kb = processes.own_peak_kb()
 
@@ -76,7 +79,14 @@ class Children:
                         tree.memory.note(used.ru_maxrss)  # of its largest process, and not a sum
                     if self.leaders.pop(dead.si_pid, None):
                         self.leader_ended(tree, os.waitstatus_to_exitcode(status))
+                if visit := self.visits.pop(dead.si_pid, None):
+                    self.visit_ended(visit, tree, os.waitstatus_to_exitcode(status))
             signal.raise_signal(signal.SIGCHLD)  # so that the next pass comes at once
+
+    def visit_ended(self, visit: int, tree: ProcessTree | None, status: int) -> None:
+        """One that went down with its run has no status of its own."""
+        is_run_ending = tree is None or tree.status is not None or tree.kill_at <= steady_time()
+        self._on_visit_end(visit, None if status and is_run_ending else status)
 
     def leader_ended(self, tree: ProcessTree, status: int) -> None:
         """Kill the rest of the run: at once, or after a short grace if it was being stopped."""
@@ -87,4 +97,6 @@ class Children:
             tree.kill_at = now
         else:
             tree.kill_at = min(tree.kill_at, now + STRAGGLER_SECONDS)
-            send_signal(self.members(tree), tree.soft_signal)
+            members = self.members(tree)
+            send_signal(self.visits.keys() & members, signal.SIGHUP)  # a shell ignores most others
+            send_signal(members, tree.soft_signal)

@@ -28,6 +28,7 @@ from caraway.resources import Resources
 logger = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 0.1
+VISIT_IDS = range(-1 << 62, -1 << 61)  # beyond those of every other program
 
 
 @dataclass
@@ -100,6 +101,7 @@ class SupervisorClient:
         self.cgroups = CgroupSupport()
         self.on_ready: Callable[[], None] = lambda: None  # for each supervisor after the first
         self.devices_error = ""  # why the supervisor cannot close devices to a run
+        self.can_enter = False  # whether it starts visits, as those of earlier releases do not
         self._recorded: set[int] = set()  # the runs of which the supervisor has records
         self._dying: set[int] = (
             set()
@@ -218,6 +220,17 @@ class SupervisorClient:
         self._send("start", run, self.leases.own.get(run), *program, *surroundings, descriptors=descriptors)
         return watch.exit
 
+    def enter(self, visit_id: int, *order: object, record: object, kept: list[int], sent: list[int]) -> asyncio.Future[Exit]:
+        """Have a visit started. It has a record and an Exit as a program has. See terminals/visit.py."""
+        watch = self.watches[visit_id] = _Watch(self.loop.create_future())
+        self._recorded.add(visit_id)
+        self._queue("keep", visit_id, record, len(kept), descriptors=kept)
+        self._send("enter", visit_id, *order, len(sent), descriptors=sent)
+        return watch.exit
+
+    def signal_visit(self, visit_id: int, number: int) -> None:
+        self._send("signal_visit", visit_id, int(number))
+
     def follow(self, run: int, on_usage: Callable[[Usage], None]) -> None:
         """Hear of the usage of an inherited program from here on."""
         if watch := self.watches.get(run):
@@ -271,6 +284,7 @@ class SupervisorClient:
             case ("ready", facts):
                 self.version = facts["version"]
                 self.knows_all_starts = facts["knows_all_starts"]
+                self.can_enter = facts.get("can_enter", False)
                 self._dying = set(facts.get("dying", ()))
                 self.cgroups = msgspec.convert(facts["cgroups"], CgroupSupport)
                 self.devices_error = facts.get("devices_error", "its supervisor is of an older version")

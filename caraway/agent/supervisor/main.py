@@ -14,7 +14,7 @@ import socket
 import subprocess
 from typing import Any
 
-from caraway.agent.supervisor import affinity, channel, processes, safeguards
+from caraway.agent.supervisor import affinity, channel, processes, safeguards, visits
 from caraway.agent.supervisor.agent_link import AgentLink
 from caraway.agent.supervisor.cgroups import devices
 from caraway.agent.supervisor.cgroups.claiming import NoCgroups, claim_tree
@@ -23,7 +23,7 @@ from caraway.agent.supervisor.children import Children
 from caraway.agent.supervisor.leases import NEVER_RENEWED, Leases
 from caraway.agent.supervisor.memory import MemoryGauge
 from caraway.agent.supervisor.memory_guard import MemoryGuard
-from caraway.agent.supervisor.process_tree import SAMPLE_SECONDS, ProcessTree, next_report
+from caraway.agent.supervisor.process_tree import SAMPLE_SECONDS, Origin, ProcessTree, next_report
 from caraway.agent.supervisor.processes import send_signal, with_descendants
 from caraway.agent.supervisor.spawning import Credentials, Limits, MachineFault, set_limits, spawn
 from caraway.clock import steady_time
@@ -40,7 +40,7 @@ class Supervisor:
         self.link = link
         self.send = link.send
         self.records = link.records
-        self.children = Children(agent_number)
+        self.children = Children(agent_number, self.visit_ended)
         self.trees = self.children.trees
         self.leases = Leases()
         self.sample_at = 0.0
@@ -75,7 +75,7 @@ class Supervisor:
         self.link.replay()
         self.send("lease", self.leases.renewed_at, self.leases.seconds)
         facts: dict[str, Any] = {"version": channel.VERSION, "knows_all_starts": self.records.are_complete}
-        facts["dying"] = self.unrecorded()
+        facts |= {"dying": self.unrecorded(), "can_enter": True}
         self.send("ready", facts | {"devices_error": self.devices_error, "cgroups": self.cgroup_support})
 
     def unrecorded(self) -> list[int]:
@@ -171,6 +171,8 @@ class Supervisor:
         else:
             self.children.add(ProcessTree(run, leader, account, resources, cgroup))
             self.trees[run].cores = cores
+            self.trees[run].origin = Origin(environment, limits, descriptors[4:])
+            del descriptors[4:]
             self.memory.add(self.trees[run])
             self.alarm_clock.set(self.next_lease_end())
             self.send("started", run)
@@ -181,6 +183,31 @@ class Supervisor:
                     cgroup.remove()
             for descriptor in descriptors:
                 os.close(descriptor)
+
+    def on_enter(self, visit: int, run: int, fields: dict[str, Any], descriptor_count: int) -> None:
+        order = visits.Order(**fields, descriptors=self.link.reader.take_descriptors(descriptor_count))
+        tree = self.trees.get(run)
+        try:
+            if tree is None or tree.status is not None:
+                self.visit_ended(visit, None)
+                return
+            self.children.mark_next(run)
+            with affinity.pinned_to(tree.cores), self.memory.scores.passing_on(tree.resources.memory_mb << 10):
+                self.children.visits[visits.start(tree, order)] = visit
+            self.send("started", visit)
+        except OSError as error:
+            self.send("failed", visit, error.errno)
+        finally:
+            for descriptor in order.descriptors:
+                os.close(descriptor)
+
+    def on_signal_visit(self, visit: int, number: int) -> None:
+        for pid, each in self.children.visits.items():
+            if each == visit:
+                visits.signal_group(pid, number)
+
+    def visit_ended(self, visit: int, status: int | None) -> None:
+        self.send("ended", visit, status, None, status is None, {}, steady_time())
 
     def on_stop(self, run: int, soft_signal: int, grace_seconds: float) -> None:
         """Signal only the leader, as HTCondor does, so that a wrapper can wind down its children."""
@@ -242,6 +269,8 @@ class Supervisor:
     def finish(self, tree: ProcessTree, now: float) -> None:
         """Report a run that has no process left, and free what it had."""
         self.trees.pop(tree.run).tripwire.close()
+        for namespace in tree.origin.namespace:
+            os.close(namespace)
         self.leases.own.pop(tree.run, None)
         self.memory.remove(tree)
         if tree.out_of_memory:

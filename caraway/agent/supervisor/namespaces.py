@@ -1,4 +1,4 @@
-"""The system calls for mount namespaces, which Python 3.11 lacks. All of them need root."""
+"""The system calls for namespaces, which Python 3.11 lacks. Most of them need root."""
 
 import contextlib
 import ctypes
@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 
 CLONE_NEWNS = 0x20000
+PR_SET_NO_NEW_PRIVS = 38
 MS_NOSUID = 0x2
 MS_NODEV = 0x4
 MS_BIND = 0x1000
@@ -36,6 +37,16 @@ def open_own() -> int:
 def enter(namespace: int) -> None:
     """Move this thread to the root folder of a namespace. No other thread may share its working folder."""
     _checked(_libc.setns(namespace, CLONE_NEWNS))
+
+
+def join(namespace: int) -> None:
+    """Move this process, which has one thread, into a namespace of any kind."""
+    _checked(_libc.setns(namespace, 0))
+
+
+def forgo_privileges() -> None:
+    """From here on, no setuid program gives this process or its children any more rights."""
+    _checked(_libc.prctl(PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0))))
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """What the supervisor knows of one run."""
 
 import contextlib
+from typing import NamedTuple
 
 from caraway.agent.supervisor import safeguards
 from caraway.agent.supervisor.cgroup_gauge import CgroupGauge
@@ -8,7 +9,7 @@ from caraway.agent.supervisor.cgroups.cgroup import Cgroup
 from caraway.agent.supervisor.cgroups.memory import memory_controller
 from caraway.agent.supervisor.cpu_allowance import CpuAllowance
 from caraway.agent.supervisor.memory import MemoryGauge
-from caraway.agent.supervisor.spawning import Credentials, acting_as
+from caraway.agent.supervisor.spawning import Credentials, Limits, acting_as
 from caraway.clock import steady_time
 from caraway.resources import Resources
 
@@ -28,6 +29,14 @@ def next_report(began: float, now: float) -> float:
     return (now // pause + 1) * pause
 
 
+class Origin(NamedTuple):
+    """What a run's leader started with, which its visits get too. The job could have changed its own."""
+
+    environment: dict[str, str]
+    limits: Limits
+    namespace: list[int]  # the descriptor of its mount namespace, if it was given one
+
+
 class ProcessTree:
     """The processes of one run. Its leader is the first of them, which the supervisor started.
 
@@ -39,6 +48,8 @@ class ProcessTree:
     ) -> None:
         self.run = run
         self.leader = leader
+        self.account = account
+        self.origin = Origin({}, (), [])
         self.resources = resources
         self.cgroup = cgroup  # None on a machine that allows none
         self.cores: list[int] = []  # those that it is pinned to, if any

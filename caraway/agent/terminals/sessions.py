@@ -1,0 +1,165 @@
+"""The sessions in this machine's runs: starting them, finding them again, and taking them over."""
+
+import asyncio
+import random
+import resource
+import signal
+from collections.abc import Callable
+from functools import partial
+
+from caraway.agent.runs.live_run import Run
+from caraway.agent.supervisor.client import VISIT_IDS, Exit, SupervisorClient
+from caraway.agent.terminals import commands
+from caraway.agent.terminals.ends import Ends
+from caraway.agent.terminals.scrollback import Scrollback
+from caraway.agent.terminals.session import JOB_ENDED, Session, exit_message
+from caraway.agent.terminals.visit import Visit
+from caraway.errors import Conflict
+from caraway.protocol.multiplexing import Stream
+from caraway.protocol.terminals import TerminalExit, TerminalRequest
+
+MOST_SESSIONS = 64  # in one run
+OPEN_FILES = 16384  # a session takes up to four
+POLL_SECONDS = 0.02
+GONE = TerminalExit(code=None, reason="This session has ended.")
+
+Key = tuple[int, str]  # the run, and the client's name for the session
+
+
+class Terminals:
+    """Call its methods on the event loop. `live` has the machine's runs."""
+
+    def __init__(self, supervisor: SupervisorClient, live: dict[int, Run]) -> None:
+        self._supervisor = supervisor
+        self._live = live
+        self._sessions: dict[Key, Session] = {}
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
+
+    def _of(self, run_id: int) -> list[Session]:
+        return [session for (run, _), session in self._sessions.items() if run == run_id]
+
+    def attached(self, run_id: int) -> int:
+        """How many clients are connected to the run's sessions."""
+        return sum(session.is_attached for session in self._of(run_id))
+
+    def notify(self, run_id: int, text: str) -> None:
+        for session in self._of(run_id):
+            session.notify(text)
+
+    async def serve(self, request: TerminalRequest, stream: Stream) -> None:
+        key = request.run, request.session
+        while key not in self._sessions:
+            run = self._live.get(request.run)
+            if run is None or run.finished or request.must_exist:
+                await stream.write(exit_message(GONE if run and not run.finished else JOB_ENDED))
+                return
+            if not await self._start(run, request):
+                await asyncio.sleep(POLL_SECONDS)
+        await self._sessions[key].serve(request, stream, partial(self._note_use, request.run))
+
+    def _note_use(self, run_id: int) -> None:
+        if run := self._live.get(run_id):
+            run.note_use()
+
+    async def _start(self, run: Run, request: TerminalRequest) -> bool:
+        """False if the job's program has yet to start, or to start again after a checkpoint."""
+        if not self._supervisor.can_enter:
+            raise Conflict("The job began before its machine was upgraded, and so cannot be entered.")
+        if run.suspended:
+            raise Conflict("The job is suspended.")
+        if run.spec.id not in self._supervisor.watches or run.started_at is None:
+            return False
+        preparing = asyncio.ensure_future(asyncio.to_thread(self._prepare, run, request))
+        try:
+            prepared = await asyncio.shield(preparing)
+        except asyncio.CancelledError:
+            preparing.add_done_callback(_discard)
+            raise
+        except OSError as error:
+            raise Conflict(f"Cannot enter the job: {error.strerror or error}.") from None
+        if prepared is None:
+            return False
+        key = request.run, request.session
+        try:
+            if key in self._sessions:  # its client called twice
+                _discard(preparing)
+                return True
+            self._make_room(run.spec.id)
+            scrollback = Scrollback.make(request.window)
+        except (Conflict, OSError):
+            _discard(preparing)
+            raise
+        ends, visit = prepared
+        if request.greets:
+            scrollback.append(_greeting(run, visit.variables[commands.JOB_PIDS]))
+        visit_id = random.choice(VISIT_IDS)
+        # The supervisor's copy of a pipe keeps a part of the input from passing for the whole
+        kept = [ends.output, scrollback.descriptor] if ends.is_pty else [ends.input]
+        exited = visit.start(self._supervisor, visit_id, *key, kept)
+        visit.close()
+        self._add(key, visit_id, ends, scrollback, exited)
+        return True
+
+    def _prepare(self, run: Run, request: TerminalRequest) -> tuple[Ends, Visit] | None:
+        roots = children_by_run(self._supervisor.connection.pid).get(run.spec.id % 2**SERIAL_BITS, [])
+        # The oldest first, so that the job's own program comes before any earlier session's
+        return commands.prepare(run, request, [pid for root in roots for pid in with_descendants([root])])
+
+    def _make_room(self, run_id: int) -> None:
+        sessions = self._of(run_id)
+        if len(sessions) >= MOST_SESSIONS:
+            stalest = min(sessions, key=lambda session: session.expires_at)
+            if stalest.is_attached:
+                raise Conflict(f"The job has {MOST_SESSIONS} terminals open, which is the most. Close one.")
+            stalest.close()
+
+    def _add(
+        self, key: Key, visit_id: int, ends: Ends, scrollback: Scrollback, exited: asyncio.Future[Exit]
+    ) -> None:
+        send_signal = partial(self._supervisor.signal_visit, visit_id)
+        forget = partial(self._supervisor.forget, visit_id)
+        end_input = partial(self._supervisor.close_descriptors, visit_id)
+        self.offer(*key, ends, scrollback, exited, send_signal, forget, end_input)
+
+    def offer(
+        self,
+        run_id: int,
+        name: str,
+        ends: Ends,
+        scrollback: Scrollback,
+        exited: asyncio.Future[Exit],
+        send_signal: Callable[[int], None] = lambda number: None,
+        on_close: Callable[[], None] = lambda: None,
+        on_end_of_input: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Let clients connect to a command that is running. The session takes the descriptors."""
+
+        def remove() -> None:
+            del self._sessions[run_id, name]
+            on_close()
+
+        if earlier := self._sessions.get((run_id, name)):
+            earlier.close()
+        self._sessions[run_id, name] = Session(ends, scrollback, exited, send_signal, remove, on_end_of_input)
+
+    def take_over(self, visit_id: int) -> None:
+        """Carry on with an earlier agent's session if it has a pty, and otherwise hang up on it."""
+        inherited = self._supervisor.inherited.pop(visit_id)
+        if len(inherited.descriptors) < 2:
+            self._supervisor.signal_visit(visit_id, signal.SIGHUP)
+            self._supervisor.discard(visit_id, inherited)
+            return
+        master, ring = inherited.descriptors
+        key = inherited.record["run"], inherited.record["session"]
+        self._add(key, visit_id, Ends(master, master), Scrollback(ring), inherited.exit)
+
+
+def _discard(preparing: "asyncio.Future[tuple[Ends, Visit] | None]") -> None:
+    if not preparing.cancelled() and not preparing.exception():
+        for each in preparing.result() or ():
+            each.close()
+
+
+def _greeting(run: Run, pid: str) -> bytes:
+    return f"Welcome to job {run.spec.job}! It is running with pid {pid}.\r\n".encode()
