@@ -18,6 +18,9 @@ from caraway.protocol.basics import Amount, Message, Text
 
 STREAMS_PATH = "/agent/streams"
 
+Length = Annotated[int, Meta(ge=0, lt=1 << 16)]
+Word = Annotated[str, Meta(max_length=100_000, pattern=r"^[^\x00]*$")]
+
 
 class OpenStreamLink(Message, kw_only=True):
     """Asks the agent to open its WebSocket for streams, unless that is open."""
@@ -47,9 +50,34 @@ class Port(RunEntry, kw_only=True):
         return f"Connected to socket {self.socket}" if self.socket else f"Connected to port {self.port}"
 
 
+class TerminalRequest(RunEntry, kw_only=True):
+    """Start a session in a run, or come back to one. It has one client, so the last is then sent away."""
+
+    session: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{8,64}\Z")]  # of the client's choosing
+    must_exist: bool = False  # the client has been connected, so a new session would be a surprise
+    offset: Amount = 0  # of the output that it wants first. If that is gone, it gets the oldest that is kept
+    # The most output that it wants beyond its last SEEN. With 0 it sends none, and may miss output on a break
+    window: Annotated[int, Meta(ge=0, le=4 << 20)] = 0
+    command: Word = ""  # a line for the account's shell. Empty: the shell itself
+    shells: Annotated[list[Word], Meta(max_length=16)] = []  # to try before the account's own
+    greets: bool = False  # the output begins with a line that names the job and its pid
+    has_pty: bool = True
+    term: Annotated[str, Meta(pattern=r"^[\w.+-]{1,64}\Z")] = "xterm-256color"
+    rows: Length = 24
+    columns: Length = 80
+
+    def describe(self) -> str:
+        """It leaves the command out, which may hold a secret."""
+        return "Ran a command in the job" if self.command else "Opened a terminal"
+
+    def visit(self) -> str:
+        return self.session
+
+
 # fmt: off
 StreamRequest = (
     Port
+    | TerminalRequest
 )
 # fmt: on
 

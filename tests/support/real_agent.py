@@ -23,7 +23,7 @@ class RealAgent:
     def __init__(self, folder: Path, first_uid=60600, number=None):
         folder.mkdir(exist_ok=True)
         self.supervisor = SupervisorClient(number or new_number(), folder if number else None)
-        in_use = [each.record["folder"] for each in self.supervisor.inherited.values()]
+        in_use = [each.record.get("folder") or "" for each in self.supervisor.inherited.values()]
         self.space = ScratchSpace(folder, folder, in_use)
         self.supervisor.renew(2.0**31, 60)
         self.results, self.ids = {}, itertools.count(1)

@@ -190,8 +190,4 @@ def _last(totals: Iterator[Tally]) -> tuple[Tally, bool]:
 
 @functools.lru_cache(maxsize=1)
 def _children_by_serial(supervisor: int, _period: float) -> dict[int, list[int]]:
-    """The supervisor's children, by the run in their marks. All of a run's processes descend from these."""
-    grouped: dict[int, list[int]] = {}
-    for child in processes.children_of_thread(supervisor, supervisor):
-        grouped.setdefault(processes.mark_of(child) % 2**processes.SERIAL_BITS, []).append(child)
-    return grouped
+    return processes.children_by_serial(supervisor)

@@ -6,7 +6,8 @@ import math
 import signal
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -26,10 +27,13 @@ from caraway.agent.runs.results import result_of
 from caraway.agent.runs.slot_uids import SlotUids
 from caraway.agent.runs.sweeping import Sweeper
 from caraway.agent.software.cache import SoftwareCache
-from caraway.agent.supervisor.client import Exit, Inherited, SupervisorClient
+from caraway.agent.supervisor.client import VISIT_IDS, Exit, Inherited, SupervisorClient
 from caraway.clock import steady_time
 from caraway.protocol import Ended, Ending, MachineSettings, Orders, RunSpec, Started
 from caraway.protocol.hold_codes import HoldCode
+
+if TYPE_CHECKING:
+    from caraway.agent.terminals.sessions import Terminals
 
 logger = logging.getLogger(__name__)
 
@@ -79,6 +83,13 @@ class Runs:
         self.leaving = False
         self.lease_shortened = asyncio.Event()
 
+    @cached_property
+    def terminals(self) -> "Terminals":
+        """Imported only on a machine where someone opens one."""
+        from caraway.agent.terminals.sessions import Terminals
+
+        return Terminals(self.supervisor, self.live, self.seen)
+
     def configure(self, settings: MachineSettings) -> None:
         """Take the machine's settings, on joining and whenever they change."""
         self.settings = settings
@@ -108,6 +119,8 @@ class Runs:
             self._add(run, inherited)
             if run.stop_reason:
                 self._stop(run, run.stop_reason, run.spec.soft_signal, run.spec.grace_seconds)
+        for visit_id in [each for each in self.supervisor.inherited if each in VISIT_IDS]:
+            self.terminals.take_over(visit_id)
         if self.live:
             logger.info("Took over %d of the last agent's jobs.", len(self.live))
 

@@ -3,7 +3,7 @@
 from caraway.agent.runs.manager import Runs
 from caraway.agent.streams.entered_runs import started_run
 from caraway.protocol.multiplexing import Stream
-from caraway.protocol.streams import Port, StreamRequest
+from caraway.protocol.streams import Port, StreamRequest, TerminalRequest
 
 
 class Handlers:
@@ -15,6 +15,8 @@ class Handlers:
     async def serve(self, request: StreamRequest, stream: Stream) -> None:
         """Returning ends the stream, and a CarawayError goes to its other end. Cancelled if that end goes."""
         match request:
+            case TerminalRequest():
+                await self.runs.terminals.serve(request, stream)
             case Port():
                 from caraway.agent.streams import ports
 

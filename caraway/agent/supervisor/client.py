@@ -220,7 +220,9 @@ class SupervisorClient:
         self._send("start", run, self.leases.own.get(run), *program, *surroundings, descriptors=descriptors)
         return watch.exit
 
-    def enter(self, visit_id: int, *order: object, record: object, kept: list[int], sent: list[int]) -> asyncio.Future[Exit]:
+    def enter(
+        self, visit_id: int, *order: object, record: object, kept: list[int], sent: list[int]
+    ) -> asyncio.Future[Exit]:
         """Have a visit started. It has a record and an Exit as a program has. See terminals/visit.py."""
         watch = self.watches[visit_id] = _Watch(self.loop.create_future())
         self._recorded.add(visit_id)

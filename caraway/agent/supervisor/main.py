@@ -192,7 +192,10 @@ class Supervisor:
                 self.visit_ended(visit, None)
                 return
             self.children.mark_next(run)
-            with affinity.pinned_to(tree.cores), self.memory.scores.passing_on(tree.resources.memory_mb << 10):
+            with (
+                affinity.pinned_to(tree.cores),
+                self.memory.scores.passing_on(tree.resources.memory_mb << 10),
+            ):
                 self.children.visits[visits.start(tree, order)] = visit
             self.send("started", visit)
         except OSError as error:

@@ -72,6 +72,14 @@ def children_of_thread(pid: int, thread: int | str) -> list[int]:
     return [int(child) for child in _read(f"/proc/{pid}/task/{thread}/children").split()]
 
 
+def children_by_serial(supervisor: int) -> dict[int, list[int]]:
+    """The supervisor's children, by the run in their marks. All of a run's processes descend from these."""
+    grouped: dict[int, list[int]] = {}
+    for child in children_of_thread(supervisor, supervisor):
+        grouped.setdefault(mark_of(child) % 2**SERIAL_BITS, []).append(child)
+    return grouped
+
+
 def with_descendants(roots: Iterable[int]) -> list[int]:
     """These processes and all that descend from them, parents before their children."""
     found = list(roots)

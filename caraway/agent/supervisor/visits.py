@@ -44,7 +44,8 @@ def _become(tree: ProcessTree, order: Order) -> NoReturn:
         _detach(tree, order.descriptors)
         step = "join its cgroup"
         if tree.cgroup:
-            type(tree.cgroup)(tree.cgroup.paths).join()  # the files that it had open are closed
+            reopened = type(tree.cgroup)(tree.cgroup.paths)
+            reopened.join(with_devices=bool(tree.cgroup.closed_devices))
         step = "join its namespaces"
         _join(tree, order)
         step = f"enter '{order.directory}'"
@@ -69,8 +70,8 @@ def _detach(tree: ProcessTree, descriptors: list[int]) -> None:
         if callable(signal.getsignal(number)):
             signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    for number, stream in enumerate(descriptors[:3]):
-        os.dup2(stream, number)
+    for target, stream in enumerate(descriptors[:3]):
+        os.dup2(stream, target)
     if os.isatty(0):
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     first = 3

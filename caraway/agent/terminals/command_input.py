@@ -13,7 +13,9 @@ _CONTROL_D = b"\x04"
 class CommandInput:
     """`on_taken` is called when `pending` has shrunk, and `on_end` when a pipe has had the last of it."""
 
-    def __init__(self, ends: Ends, scrollback: Scrollback, on_taken: Callable[[], None], on_end: Callable[[], None]) -> None:
+    def __init__(
+        self, ends: Ends, scrollback: Scrollback, on_taken: Callable[[], None], on_end: Callable[[], None]
+    ) -> None:
         self.pending = bytearray()
         self._descriptor: int | None = ends.input
         self._is_pty = ends.is_pty

@@ -75,7 +75,7 @@ class CommandOutput:
     def _update(self) -> None:
         self._set_reading(self._room() > 0)
         if self._is_reading and self._ends_by is not None:  # an empty pty never becomes readable
-            self._loop.call_soon(self._read, *self._open)
+            self._loop.call_soon(self._read, next(iter(self._open)))
 
     def _set_reading(self, is_wanted: bool) -> None:
         if is_wanted != self._is_reading:

@@ -9,10 +9,10 @@ import shutil
 from caraway.agent.accounts import Account
 from caraway.agent.runs.live_run import Run
 from caraway.agent.terminals import joining
-from caraway.agent.terminals.visit import Visit
 from caraway.agent.terminals.ends import Ends, open_pipes, open_pty
+from caraway.agent.terminals.visit import Visit
 from caraway.protocol import DEFAULT_PATH
-from caraway.protocol.terminals import TerminalRequest
+from caraway.protocol.streams import TerminalRequest
 
 JOB_PIDS = "_CONDOR_JOB_PIDS"
 USUAL_SHELLS = ("/bin/bash", "/bin/sh")
@@ -38,7 +38,9 @@ def prepare(run: Run, request: TerminalRequest, pids: list[int]) -> tuple[Ends, 
             joining.lead_into(visit, run, inner, shells, arguments)
         else:
             _lead_to_shell(visit, run, shells, arguments)
-        ends, visit.streams = open_pty(request.rows, request.columns, root) if request.has_pty else open_pipes()
+        ends, visit.streams = (
+            open_pty(request.rows, request.columns, root) if request.has_pty else open_pipes()
+        )
         undo.pop_all()
     return ends, visit
 

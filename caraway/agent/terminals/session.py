@@ -16,6 +16,7 @@ from caraway.agent.terminals.ends import Ends, resize
 from caraway.agent.terminals.scrollback import Scrollback
 from caraway.errors import BadInput
 from caraway.protocol.multiplexing import Stream
+from caraway.protocol.streams import TerminalRequest
 from caraway.protocol.terminals import (
     INPUT_WINDOW,
     MOST_DATA,
@@ -24,7 +25,6 @@ from caraway.protocol.terminals import (
     SIZE,
     Kind,
     TerminalExit,
-    TerminalRequest,
     pack,
 )
 

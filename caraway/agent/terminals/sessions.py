@@ -4,34 +4,39 @@ import asyncio
 import random
 import resource
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 
 from caraway.agent.runs.live_run import Run
 from caraway.agent.supervisor.client import VISIT_IDS, Exit, SupervisorClient
+from caraway.agent.supervisor.processes import SERIAL_BITS, children_by_serial, with_descendants
 from caraway.agent.terminals import commands
 from caraway.agent.terminals.ends import Ends
 from caraway.agent.terminals.scrollback import Scrollback
 from caraway.agent.terminals.session import JOB_ENDED, Session, exit_message
 from caraway.agent.terminals.visit import Visit
+from caraway.clock import steady_time
 from caraway.errors import Conflict
 from caraway.protocol.multiplexing import Stream
-from caraway.protocol.terminals import TerminalExit, TerminalRequest
+from caraway.protocol.streams import TerminalRequest
+from caraway.protocol.terminals import TerminalExit
 
 MOST_SESSIONS = 64  # in one run
 OPEN_FILES = 16384  # a session takes up to four
 POLL_SECONDS = 0.02
+ORDER_SECONDS = 10.0
 GONE = TerminalExit(code=None, reason="This session has ended.")
 
 Key = tuple[int, str]  # the run, and the client's name for the session
 
 
 class Terminals:
-    """Call its methods on the event loop. `live` has the machine's runs."""
+    """Call its methods on the event loop. `live` has the machine's runs, and `seen` past ones too."""
 
-    def __init__(self, supervisor: SupervisorClient, live: dict[int, Run]) -> None:
+    def __init__(self, supervisor: SupervisorClient, live: dict[int, Run], seen: Container[int]) -> None:
         self._supervisor = supervisor
         self._live = live
+        self._seen = seen
         self._sessions: dict[Key, Session] = {}
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
@@ -49,6 +54,7 @@ class Terminals:
 
     async def serve(self, request: TerminalRequest, stream: Stream) -> None:
         key = request.run, request.session
+        await self._await_order(request.run)
         while key not in self._sessions:
             run = self._live.get(request.run)
             if run is None or run.finished or request.must_exist:
@@ -57,6 +63,12 @@ class Terminals:
             if not await self._start(run, request):
                 await asyncio.sleep(POLL_SECONDS)
         await self._sessions[key].serve(request, stream, partial(self._note_use, request.run))
+
+    async def _await_order(self, run_id: int) -> None:
+        """The order to start a run comes by the agent's other socket, so a client can be ahead of it."""
+        deadline = steady_time() + ORDER_SECONDS
+        while run_id not in self._seen and run_id not in self._live and steady_time() < deadline:
+            await asyncio.sleep(POLL_SECONDS)
 
     def _note_use(self, run_id: int) -> None:
         if run := self._live.get(run_id):
@@ -102,7 +114,7 @@ class Terminals:
         return True
 
     def _prepare(self, run: Run, request: TerminalRequest) -> tuple[Ends, Visit] | None:
-        roots = children_by_run(self._supervisor.connection.pid).get(run.spec.id % 2**SERIAL_BITS, [])
+        roots = children_by_serial(self._supervisor.connection.pid).get(run.spec.id % 2**SERIAL_BITS, [])
         # The oldest first, so that the job's own program comes before any earlier session's
         return commands.prepare(run, request, [pid for root in roots for pid in with_descendants([root])])
 

@@ -16,6 +16,7 @@ from caraway.protocol import Container, Ending, MachineSettings
 from caraway.protocol.hold_codes import HoldCode
 from tests.support import images
 from tests.support.real_machine import RealMachine, cgroup_of
+from tests.support.terminals import Terminal
 
 RUNTIMES = {"Apptainer": images.APPTAINER, "Podman": "podman"}
 NOBODY = pwd.getpwnam("nobody")
@@ -275,3 +276,25 @@ def test_a_runtime_that_does_not_work_is_not_advertised(reachable_folder, folder
         capability = try_runtimes(machine, monkeypatch, str(program))["Apptainer"]
         assert (capability.error, capability.attributes) == ("FATAL: no user namespaces", {})
         assert "neither Apptainer nor Podman" in machine.start("id", **inside(folder)).wait().failure.reason
+
+
+def test_a_command_and_a_shell_enter_the_jobs_own_container(host, folder):
+    script = """
+        id; pwd; cat /proc/self/cgroup /name /proc/net/dev; ls /tmp /dev/shm; echo $PATH $ODD $HOME; echo end
+    """
+    program = f"touch /tmp/own /dev/shm/too; {script} while [ ! -e go ]; do sleep 0.05; done; exit 3"
+    for account in (None, "nobody", "root"):
+        fields = inside(folder, account, target_directory="/srv", has_network=False)
+        job = host.start(program, environment={"ODD": "a'b"}, **fields)
+        assert Terminal(host, job, "cat /name").result() == "busybox\n"  # it waits for the container
+        host.until(lambda job=job: job.output.endswith("a'b /srv\nend\n"))
+        assert Terminal(host, job, script).result() == job.output
+        shell = Terminal(host, job)
+        shell.type("ls $(busybox tty) && echo $((6 * 7)) > /dev/tty; exit\n")
+        assert "42\r" in shell.result()
+        Terminal(host, job, "touch go").wait()
+        assert job.wait().exit_code == 3
+
+    Path(folder, "usr/bin/sh").unlink()
+    job = host.start(["/bin/sleep", "60"], **inside(folder))
+    assert Terminal(host, job, "read -r name < /name; echo $name").result() == "busybox\n"
