@@ -11,10 +11,11 @@ from django.utils.safestring import SafeString
 from console.common.tags import badge
 from scheduler.accounts import access
 from scheduler.jobs import counts
-from scheduler.models import Job
+from scheduler.models import Job, User
 from scheduler.negotiation import why
 from scheduler.negotiation.planner.plan import Cause
 from scheduler.negotiation.why import words
+from scheduler.operations import entry
 from scheduler.policy import interactive
 from scheduler.remote import sources
 
@@ -49,6 +50,11 @@ def why_waiting(context: template.Context, job: Job) -> dict[str, Any]:
 def time_left(job: Job) -> dict[str, Any]:
     """A running interactive job's time left, any warning, and its buttons. Empty for any other job."""
     return {"job": job, "left": interactive.time_left(job)}
+
+
+@register.filter
+def takes_terminal_of(job: Job, user: User) -> bool:
+    return job.run_id is not None and entry.refusal(user, job, entry.Kind.TERMINAL) is None
 
 
 @register.filter

@@ -3,7 +3,7 @@
 from django.urls import path, re_path
 
 from console.jobs.forms import ACTIONS
-from console.jobs.pages import attributes, bulk, detail, export, fixes, interactive, output, table
+from console.jobs.pages import attributes, bulk, detail, export, fixes, interactive, output, table, terminal
 
 _JOB = r"^jobs/(?P<label>[0-9]+\.[0-9]+)/"
 
@@ -19,6 +19,7 @@ urlpatterns = [
     re_path(
         rf"{_JOB}(?P<action>{'|'.join(detail.IMMEDIATE_ACTIONS)})/$", detail.act_on_job, name="act-on-job"
     ),
+    re_path(rf"{_JOB}terminal/$", terminal.terminal, name="job-terminal"),
     re_path(rf"{_JOB}extend/$", interactive.extend, name="extend-job"),
     re_path(rf"{_JOB}end/$", interactive.end, name="end-job"),
     path("jobs/<str:label>/fix/", fixes.fix, name="fix-job"),

@@ -47,12 +47,14 @@ def live_page(
     topics: Sequence[str] = (signals.JOBS,),
     every: float = 5,
     shared: bool = False,
+    content_policy: str = "",
 ) -> Callable[[Callable[..., Context]], Callable[..., HttpResponse]]:
     """Make a view of a function that returns a context, and changes nothing.
 
     `template` includes each of `parts`, and a part is one element with an id. Parts are rendered again when a
     topic is announced, and at least `every` so many seconds. With `shared` they must be the same for all
     users of a role, who then share one rendering. The context may give another address to follow as `live`.
+    `content_policy` replaces the usual Content-Security-Policy.
     """
 
     def decorate(context: Callable[..., Context]) -> Callable[..., HttpResponse]:
@@ -61,7 +63,10 @@ def live_page(
         @wraps(context)
         def view(request: PageRequest, /, **arguments: Any) -> HttpResponse:
             defaults = {"live": request.get_full_path()}
-            return render(request, template, defaults | context(request, **arguments))
+            response = render(request, template, defaults | context(request, **arguments))
+            if content_policy:
+                response["Content-Security-Policy"] = content_policy
+            return response
 
         vars(view)["live"] = LivePage(context, parts, topics, every, shared)
         return view

@@ -24,6 +24,7 @@ PUSHED = {
     "/jobs/": "#jobs .badge.running",
     "/jobs/1.0/": "samp:has-text('drilling')",
     "/jobs/1.0/attributes/": "#state .badge.running",
+    "/jobs/1.0/terminal/": "#another-terminal",
     "/machines/": ".slot-map .running",
     "/machines/{machine}/": "#machine .badge.running",
     "/slots/": "#slots .badge.running",

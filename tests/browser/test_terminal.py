@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from benchmarks.pools import until
 from tests.browser.steps import HELD_SLEEPER, click, first_job, visit, without_reloading
 
-SLEEPER = "executable = /bin/sleep\narguments = 600\nenvironment = \"GREETING=hello\"\nqueue"
+SLEEPER = 'executable = /bin/sleep\narguments = 600\nenvironment = "GREETING=hello"\nqueue'
 SOCKET = re.compile(r"/api/v1/jobs/.*/terminal$")
 
 in_the_page = pytest.mark.once("it is about the page's scripts; the test of a restart uses both stacks")

@@ -69,6 +69,7 @@ RULES = {
     "check-attribute": USERS,
     "job": OWNER,
     "job-attributes": OWNER,
+    "job-terminal": SELF,
     "job-files": OWNER,
     "job-output": Rule(OWNER, arguments={"name": "stdout"}),
     "act-on-job": OWNER,

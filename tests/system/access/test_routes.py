@@ -129,6 +129,8 @@ def faults_of(world, client, who, name, method, path, rule):
         yield "is shown the owner's secret"
     if answer.get("Content-Type", "").startswith("text/html") and text:
         policy = answer.get("Content-Security-Policy", "")
+        if name == "job-terminal":  # xterm.js writes style sheets
+            policy = policy.removesuffix("; style-src 'self' 'unsafe-inline'")
         if "default-src 'self'" not in policy or "unsafe" in policy or INLINE.search(text):
             yield f"gets a page that is not under a strict content policy: {INLINE.search(text)}"
 
