@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, Protocol
 
@@ -36,12 +36,18 @@ async def first_to_end(*work: Coroutine[Any, Any, object]) -> None:
     next(task for task in tasks if task in done).result()
 
 
-async def splice(stream: Duplex, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def splice(
+    stream: Duplex,
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
+    on_input: Callable[[], None] = lambda: None,
+) -> None:
     """Copy both ways until both have ended. Raises the stream's error, or the socket's OSError."""
 
     async def to_socket() -> None:
         is_taking = True
         while piece := await stream.read():
+            on_input()
             try:
                 if is_taking and not writer.is_closing():
                     writer.write(piece)

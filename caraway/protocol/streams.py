@@ -45,6 +45,7 @@ class Port(RunEntry, kw_only=True):
 
     port: Annotated[int, Meta(ge=0, le=65535)] = 0
     socket: Text = ""  # relative to the run's scratch folder
+    only_watch: bool = False  # connect to nothing, and only last as long as the user may stay
 
     def describe(self) -> str:
         return f"Connected to socket {self.socket}" if self.socket else f"Connected to port {self.port}"

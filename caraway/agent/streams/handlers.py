@@ -20,4 +20,5 @@ class Handlers:
             case Port():
                 from caraway.agent.streams import ports
 
-                await ports.serve(self.runs, started_run(self.runs, request.run), request, stream)
+                run = started_run(self.runs, request.run)
+                await ports.serve(self.runs, run, request, stream, on_input=run.note_use)

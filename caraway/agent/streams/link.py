@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import resource
 from collections import Counter
 from collections.abc import Awaitable, Callable
 
@@ -18,9 +19,16 @@ logger = logging.getLogger(__name__)
 
 MOST_STREAMS = 4096
 MOST_STREAMS_PER_RUN = 512
+OPEN_FILES = 4 * MOST_STREAMS
 REMEMBERED_STREAMS = 4096  # so that an OPEN which is sent again is not served again
 
 Serve = Callable[[StreamRequest, Stream], Awaitable[None]]
+
+
+def _allow_more_files() -> None:
+    """Each stream may hold a descriptor, and must not take the last from a job that is starting."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
 
 
 class StreamLink:
@@ -42,6 +50,7 @@ class StreamLink:
         """Connect whenever the server asks. Run it for as long as the agent's own connection lasts."""
         last_error = ""
         while await self._wanted.wait():
+            _allow_more_files()
             try:
                 async with self._dial(STREAMS_PATH) as socket:
                     last_error = ""

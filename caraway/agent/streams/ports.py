@@ -1,25 +1,30 @@
-"""Connecting a stream to a Unix socket in a run's folder, or to a TCP port that the run listens on."""
+"""Joining a stream to a TCP port that a run listens on, or to a Unix socket in its folder."""
 
 import asyncio
-import os
 import socket
+from collections.abc import Callable
 
 from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.manager import Runs
-from caraway.errors import BadInput, CarawayError, NotAllowed, NotFound
+from caraway.agent.streams import listeners
+from caraway.agent.supervisor import processes
+from caraway.errors import BadInput, CarawayError, NotFound
 from caraway.protocol.multiplexing import LARGEST_PIECE, Stream
 from caraway.protocol.pumps import splice
 from caraway.protocol.streams import Port
 
-CONNECT_SECONDS = 10
 
-
-async def serve(runs: Runs, run: Run, request: Port, stream: Stream) -> None:
+async def serve(
+    runs: Runs, run: Run, request: Port, stream: Stream, on_input: Callable[[], None] = lambda: None
+) -> None:
     """Raises NotFound if nothing of the run's listens there."""
+    if request.only_watch:
+        await stream.closed()
+        return
     connection = await connect(runs, run, request)
     reader, writer = await asyncio.open_connection(sock=connection, limit=LARGEST_PIECE)
     try:
-        await splice(stream, reader, writer)
+        await splice(stream, reader, writer, on_input)
         writer.close()
         await writer.wait_closed()
     except OSError as error:
@@ -30,35 +35,18 @@ async def serve(runs: Runs, run: Run, request: Port, stream: Stream) -> None:
 
 
 async def connect(runs: Runs, run: Run, request: Port) -> socket.socket:
-    if not request.socket:
-        raise BadInput("Name a socket.")
-    return await asyncio.to_thread(_connect_to_socket, run, request.socket)
-
-
-def _connect_to_socket(run: Run, name: str) -> socket.socket:
-    """By way of a descriptor, so that no link leads out of the folder and the path may be of any length."""
+    if bool(request.socket) == bool(request.port):
+        raise BadInput("Name either a port or a socket.")
     if not (run.account and run.folder):
         raise NotFound("The job has no folder.")
-    folder = os.path.realpath(run.folder)
-    try:
-        with run.account.acting():
-            descriptor = os.open(os.path.join(folder, name), os.O_PATH)
-            try:
-                handle = f"/proc/self/fd/{descriptor}"
-                if not os.readlink(handle).startswith(folder + "/"):
-                    raise NotAllowed(f"{name} is outside the job's scratch folder.")
-                return _connected(socket.socket(socket.AF_UNIX), handle)
-            finally:
-                os.close(descriptor)
-    except OSError as error:
-        raise NotFound(f"Nothing listens at {name} in the job's folder: {error.strerror or error}.") from None
+    if request.socket:
+        return await asyncio.to_thread(listeners.connect_to_socket, run.account, run.folder, request.socket)
+    account = run.account
+    return await asyncio.to_thread(lambda: listeners.connect_to_port(account, _pids(runs, run), request.port))
 
 
-def _connected(connection: socket.socket, address: str | tuple[str, int]) -> socket.socket:
-    try:
-        connection.settimeout(CONNECT_SECONDS)
-        connection.connect(address)
-    except OSError:
-        connection.close()
-        raise
-    return connection
+def _pids(runs: Runs, run: Run) -> list[int]:
+    supervisor = runs.supervisor
+    mark = (supervisor.agent_number << processes.SERIAL_BITS) + run.spec.id % 2**processes.SERIAL_BITS
+    children = processes.children_of_thread(supervisor.connection.pid, supervisor.connection.pid)
+    return processes.with_descendants(pid for pid in children if processes.mark_of(pid) == mark)
