@@ -4,6 +4,7 @@ from django.apps import apps
 
 import console.accounts.admin
 import console.config.admin
+import console.interactive.admin
 import console.jobs.admin
 import console.machines.admin
 import console.notifications.admin

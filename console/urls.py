@@ -9,6 +9,7 @@ urlpatterns = [
     path("", include("console.accounts.urls")),
     path("", include("console.dags.urls")),
     path("", include("console.files.urls")),
+    path("", include("console.interactive.urls")),
     path("", include("console.jobs.urls")),
     path("", include("console.machines.urls")),
     path("", include("console.notifications.urls")),

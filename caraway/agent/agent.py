@@ -23,6 +23,7 @@ from caraway.agent.hardware.detection import detect_hardware
 from caraway.agent.hardware.gpus import detect_gpus
 from caraway.agent.heartbeats import Heartbeats
 from caraway.agent.home import Home
+from caraway.agent.installed_apps import InstalledApps
 from caraway.agent.journal import Journal
 from caraway.agent.outbox import Outbox
 from caraway.agent.requests.handlers import AgentRequests
@@ -84,6 +85,8 @@ class Agent:
         self.runs.preparer.gpu_access = gpu_access.GpuAccess(gpus.found)
         self.runs.on_configured.append(self._advertise_isolation)
         self._advertise_isolation()
+        self.apps = InstalledApps(accounts.rules.allow_root)
+        self.runs.on_configured.append(lambda: self.apps.configure(self.runs.settings.app_programs))
         self.runs.software.open()
         for name, capability in self.runs.preparer.environments.builders.find().items():
             self.capabilities.set(name, capability)
@@ -118,6 +121,7 @@ class Agent:
         watchers = [
             asyncio.create_task(self.runs.preparer.containers.advertise(self.capabilities)),
             asyncio.create_task(self.runs.preparer.plugins.advertise(self.capabilities.set)),
+            asyncio.create_task(self.apps.advertise(self.capabilities)),
             asyncio.create_task(credentials.keep_fresh(self.runs.live, self.runs.transfer_client)),
         ]
         connection_task = asyncio.create_task(self._stay_connected())

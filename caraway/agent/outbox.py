@@ -58,6 +58,9 @@ class Outbox:
     def used(self, run: int) -> None:
         self._progress_of(run).was_used = True
 
+    def app_is_ready(self, run: int, port: int) -> None:
+        self._progress_of(run).app_port = port
+
     def still_running(self, run: int) -> None:
         """Answer an order to check the run."""
         self._progress_of(run).unasked = False

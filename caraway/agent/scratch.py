@@ -12,7 +12,7 @@ from pathlib import Path
 
 from caraway.agent.accounts import Account
 from caraway.agent.tmpfiles import exempt_from_ageing, is_in_use
-from caraway.protocol import RunSpec
+from caraway.protocol import RunSpec, apps
 
 JOB_AD = ".job.ad"
 MACHINE_AD = ".machine.ad"
@@ -24,6 +24,7 @@ FEW_FILES = 100
 PLUGIN_FILES = (".transfer_plugin.in", ".transfer_plugin.out")
 OWN_FILES = frozenset(
     {
+        apps.FOLDER,
         CONTAINER_STATE,
         *PLUGIN_FILES,
         JOB_AD,

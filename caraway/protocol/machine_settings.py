@@ -31,6 +31,7 @@ class MachineSettings(Struct, kw_only=True, frozen=True, omit_defaults=True):
     plugin_seconds: float = 72000  # for one call of a plugin
     offered_memory_mb: int = 0  # of all its slots. Zero: all that it has
     memory_limit_is_hard: bool = False  # a job may not borrow what no job was given
+    app_programs: dict[str, str] = {}  # to look for, by the name of each app
     # The server applies these two to each run's Resources
     max_processes: int = 0
     cpu_affinity: str = ""  # an expression

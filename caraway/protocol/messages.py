@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from caraway.errors import NotAllowed
 from caraway.protocol.agent_requests import AgentRequests
+from caraway.protocol.apps import App
 from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
 from caraway.protocol.containers import Container
 from caraway.protocol.credentials import Credentials
@@ -114,6 +115,7 @@ class Progress(Message, kw_only=True):
     transfer_error: Text | None = None  # why its files are not moving. Empty: they move again. None: no news
     stuck: bool = False  # the transfer has failed for so long that this machine is to be set aside
     setup_step: Text | None = None  # such as a build that it waits for. Empty: that is over. None: no news
+    app_port: Small | None = None  # its app is ready, on this port or else on none. None: no news
     was_used: bool = False  # an interactive job has had input or a request since this was last said
 
 
@@ -291,6 +293,7 @@ class RunSpec(Struct, kw_only=True):
     credentials: Credentials | None = None
     environment_file: EnvironmentFile | None = None
     checkpointing: Checkpointing | None = None
+    app: App | None = None
     interactive: Interactive | None = None
     resources: Resources = Resources()
     gpus: list[str] = []  # its own, as CUDA_VISIBLE_DEVICES names them

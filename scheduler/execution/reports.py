@@ -5,7 +5,7 @@ from __future__ import annotations
 from caraway.protocol import Ended, Ending, Progress, Reports, Started, Usage
 from scheduler import signals
 from scheduler.db import by_id
-from scheduler.execution import late_results, prefetch
+from scheduler.execution import apps, late_results, prefetch
 from scheduler.execution.blame import Blamer
 from scheduler.execution.handover import Handover
 from scheduler.jobs import lifecycle
@@ -83,6 +83,8 @@ def _record_progress(ledger: Ledger, job: Job, run: Run, report: Progress) -> No
         interactive.note_use(run.id, ledger.now)
     if report.setup_step is not None:
         lifecycle.show_setup_step(ledger, job, report.setup_step)
+    if report.app_port is not None:
+        apps.note_ready(ledger, job, run, report.app_port)
     answers_check = run.checked_at is not None and not report.unasked
     if answers_check:
         lifecycle.clear_check(ledger, run)

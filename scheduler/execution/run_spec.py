@@ -22,7 +22,7 @@ from caraway.protocol import SCRATCH, EnvironmentFile, Failure, Route, RunSpec
 from caraway.protocol.hold_codes import HoldCode
 from scheduler.config import scratch_mounts
 from scheduler.config.gpus import cuda_name
-from scheduler.execution import interactive, prefetch
+from scheduler.execution import apps, interactive, prefetch
 from scheduler.execution.containers import container_of
 from scheduler.execution.run_resources import resources_of
 from scheduler.files import checkpoints, credentials, space, undelivered
@@ -123,7 +123,7 @@ def _spec(run: Run, plan: FilePlan, machine_ad: Ad) -> RunSpec:
     environment = _environment(run, job_environment(plan.text("Env"), plan.text("Environment")))
     if own_credentials := credentials.of(plan):
         environment |= own_credentials.environment(SCRATCH)
-    return RunSpec(
+    spec = RunSpec(
         **_identity(run),
         account=run.job.owner.unix_account or None,
         owner=run.job.owner.username,
@@ -154,6 +154,8 @@ def _spec(run: Run, plan: FilePlan, machine_ad: Ad) -> RunSpec:
         mount_under_scratch=_mount_under_scratch(run, ad, machine_ad),
         earlier_status=undelivered.status_of(run.job),
     )
+    apps.make_app(spec, plan)
+    return spec
 
 
 def _gpus(run: Run) -> list[str]:

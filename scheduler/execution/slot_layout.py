@@ -20,7 +20,7 @@ from scheduler.config.machine_settings import machine_settings
 from scheduler.config.slots import SlotLayout, lay_out, machine_knobs
 from scheduler.config.stored import stored_settings
 from scheduler.execution import health
-from scheduler.models import Machine, MachineTag, Run, Slot
+from scheduler.models import App, Machine, MachineTag, Run, Slot
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +46,7 @@ class SlotConfig:
     settings: dict[str, str]
     tags: dict[str, tuple[str, frozenset[int]]]
     """Each tag's configuration text and the ids of its machines, in the order in which tags are read."""
+    app_programs: dict[str, str]
 
     @classmethod
     def load(cls) -> SlotConfig:
@@ -53,7 +54,8 @@ class SlotConfig:
         for tag, machine in MachineTag.machines.through.objects.values_list("machinetag_id", "machine_id"):
             machines[tag].add(machine)
         tags = {tag.name: (tag.text, frozenset(machines[tag.id])) for tag in MachineTag.objects.all()}
-        return cls(stored_settings(), tags)
+        apps = App.objects.filter(is_offered=True).exclude(program="")
+        return cls(stored_settings(), tags, dict(apps.values_list("name", "program")))
 
     def layout_of(self, machine: Machine) -> Layout:
         """What the machine should have. Raises BadInput if the configuration does not fit it."""
@@ -68,7 +70,8 @@ class SlotConfig:
                 name: text for name, text in slot.ad.items() if name.lower() not in _SET_ON_THE_MACHINE
             }
             slot.ad |= {"FileSystemDomain": quote(machine.domain), "MachineTags": quote(",".join(tags))}
-        return Layout(slots, machine_settings(knobs, slots))
+        settings = msgspec.structs.replace(machine_settings(knobs, slots), app_programs=self.app_programs)
+        return Layout(slots, settings)
 
     def error_for(self, machine: Machine) -> str:
         """Why the machine has no slots, if the configuration does not fit it."""

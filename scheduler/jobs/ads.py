@@ -16,6 +16,7 @@ from scheduler.jobs.measured import MEASURED
 from scheduler.models import Job, State
 from scheduler.models.jobs import ACTIVE, PROCS_PER_CLUSTER, job_label
 
+APP_READY = "AppReady"  # the run whose app takes connections, and its port
 CHECKPOINT_NUMBER = "CheckpointNumber"
 CHECKPOINT_TIME = "JobLastCheckpointTime"
 CHECKPOINT_IS_SPOOLED = "CheckpointIsSpooled"  # false if the job wrote it straight into its submit folder
@@ -25,7 +26,7 @@ SETUP_STEP = "SetupStep"  # the attribute that says what a matched job waits for
 TRANSFER_ERROR = "TransferError"  # the attribute that says why a running job's files are not moving
 LEFT_BY_RUNS = (
     CHECKPOINT_NUMBER, CHECKPOINT_TIME, CHECKPOINT_IS_SPOOLED, RESTART_TIME,
-    PROCESS_LIMIT_ERROR, SETUP_STEP, TRANSFER_ERROR, END_REASON,
+    APP_READY, PROCESS_LIMIT_ERROR, SETUP_STEP, TRANSFER_ERROR, END_REASON,
 )  # fmt: skip
 
 

@@ -2,6 +2,7 @@
 
 from scheduler.models.accounting import AccountingGroup, ConcurrencyLimit, UserPriority
 from scheduler.models.accounts import Token, User
+from scheduler.models.apps import App, AppJob
 from scheduler.models.attached import (
     AttachedPool,
     PoolOwner,
@@ -40,6 +41,8 @@ from scheduler.models.vitals import Histogram, ServerProcess
 __all__ = [
     "AccountingGroup",
     "AgentRequest",
+    "App",
+    "AppJob",
     "AttachedPool",
     "AutoCluster",
     "BulkAction",

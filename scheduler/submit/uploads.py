@@ -131,17 +131,31 @@ def duplicate(owner: User, original: Upload, top: str = "") -> Upload:
         charge(upload, original.size)
     old = spool.upload_folder(original.id)
     new = spool.upload_folder(upload.id)
-    with contextlib.suppress(FileNotFoundError):  # files are never changed in place, so hard links are safe
-        shutil.copytree(
-            spool.inside(old, top), new, copy_function=os.link, ignore=shutil.ignore_patterns(f"{DRAFT}*")
-        )
+    with contextlib.suppress(FileNotFoundError):
+        _link_tree(spool.inside(old, top), new)
     for name in names(original) if top else ():
         if name_in_copy(name, top) == name:
             (new / name).parent.mkdir(parents=True, exist_ok=True)
             os.link(old / name, new / name)
-    for folder, _, _ in os.walk(new):
-        flush(folder)
+    _flush_tree(new)
     return upload
+
+
+def link_folder(upload: Upload, source: Path, name: str) -> None:
+    """Give an upload a folder of the spool, under this name. Its files count towards the owner's limit."""
+    charge(upload, sum(spool.listing(source).values()))
+    _link_tree(source, spool.upload_folder(upload.id) / name)
+    _flush_tree(spool.upload_folder(upload.id))
+
+
+def _link_tree(source: Path, target: Path) -> None:
+    """Files are never changed in place, so hard links are safe."""
+    shutil.copytree(source, target, copy_function=os.link, ignore=shutil.ignore_patterns(f"{DRAFT}*"))
+
+
+def _flush_tree(top: Path) -> None:
+    for folder, _, _ in os.walk(top):
+        flush(folder)
 
 
 def charge(upload: Upload, size: int) -> None:

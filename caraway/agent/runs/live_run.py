@@ -45,6 +45,7 @@ class Run:
     out_of_grace: bool = False
     discarded: bool = False  # the server wants no result
     suspended: bool = False
+    app_is_ready: bool = False
     stopped: threading.Event = field(default_factory=threading.Event)  # its transfers are to end
 
     @property

@@ -205,6 +205,8 @@ class Runs:
         for run in self.live.values():
             if run.started_at is not None:
                 self.outbox.started(run.spec.id, run.started_at, run.inputs)
+            if run.spec.app and run.app_is_ready:
+                self.outbox.app_is_ready(run.spec.id, run.spec.app.port)
 
     async def expire_cached_inputs(self) -> None:
         if self.cache.parts:

@@ -20,7 +20,7 @@ from caraway.agent.files.transfer_retries import RetryTracker
 from caraway.agent.hardware.gpu_access import GpuAccess
 from caraway.agent.hardware.gpus import confining_environment
 from caraway.agent.outbox import Outbox
-from caraway.agent.runs import job_wrapper, standard_input
+from caraway.agent.runs import apps, job_wrapper, standard_input
 from caraway.agent.runs.disk_watch import DiskWatch
 from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.private_folders import PrivateFolders
@@ -71,6 +71,8 @@ class RunPreparer:
             self.environments.provide(self.setup(run), run.spec.environment_file)
         if run.spec.container:
             run.image = self.containers.fetch(run)
+        if run.spec.app:
+            apps.prepare(run)
         return self.launch(run)
 
     def prepare_to_send(self, run: Run, machine: str) -> None:
@@ -88,6 +90,8 @@ class RunPreparer:
         what = f"Cannot make a scratch folder in '{self.space.parent}'"
         with failing_as(HoldCode.FailedToCreateProcess, what, Blame.OWNER_HERE):
             folder = run.folder = self.space.create(spec, account)
+        if spec.app and spec.app.runs_in_home:
+            spec.directory = apps.home_of(run)
         run.directory = spec.directory or folder
         run.streams = {
             stream: os.path.join(run.directory, path.replace(SCRATCH, folder) or os.devnull)

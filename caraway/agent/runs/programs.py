@@ -7,7 +7,7 @@ from functools import partial
 
 from caraway.agent.containers.enclosing import check_start
 from caraway.agent.files.transfer_client import GivenUp
-from caraway.agent.runs import checkpoints, job_wrapper, outputs, standard_input
+from caraway.agent.runs import apps, checkpoints, job_wrapper, outputs, standard_input
 from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.preparation import RunPreparer, has_to_fetch
 from caraway.agent.runs.quick_calls import QuickCalls
@@ -94,9 +94,12 @@ class Programs:
         streaming = None
         if run.files and run.files.plan.streamed:
             streaming = asyncio.create_task(outputs.stream(run.files, self.supervisor))
+        readiness = asyncio.create_task(apps.report_when_ready(run, self.outbox)) if run.spec.app else None
         try:
             outcome = await exited
         finally:
+            if readiness:
+                readiness.cancel()
             if streaming:
                 streaming.cancel()
         await self.preparer.private_folders.release(run)

@@ -48,6 +48,7 @@ TASKS = [
         _table("Machines", "machine", "Each one's tags, file system and tokens"),
         _table("Machine tags", "machinetag", "Attributes and policy for many at once"),
         _settings("Machine settings", Section.MACHINES, "Cores, memory and slots, for all of them"),
+        _table("Apps", "app", "JupyterLab and the rest of the Interactive page"),
     ]),
     Task("Fair share", "scale", [
         _table("Accounting groups", "accountinggroup", "Quotas that divide the pool"),

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from caraway.language import classads, images
+from caraway.language.apps import app_of
 from caraway.language.clauses import clauses
 from caraway.language.prose import counted, excerpt
 from caraway.language.values import Expr, constant, is_true
@@ -157,7 +158,7 @@ class Analyser:
         return {name: self._likely_spelling(name) for name in sorted(names)[:5]}
 
     def _likely_spelling(self, name: str) -> str | None:
-        if name.endswith("gpus"):  # not a slip for Cpus: the pool has none
+        if name.endswith("gpus") or app_of(name):  # not a slip for another: the pool has none
             return None
         close = difflib.get_close_matches(name, self._spellings, n=1, cutoff=0.75)
         return self._spellings[close[0]] if close else None
@@ -167,6 +168,8 @@ class Analyser:
         for name, likely in self.unknown_names(clause).items():
             if name in map(str.lower, images.MACHINE_ATTRIBUTES):
                 return "No machine has an Apptainer or a Podman that can run its image."
+            if app := app_of(name):
+                return f"The app {app} is not installed on any. Ask an admin, or choose an image that has it."
             start = clause.lower().find(name)
             as_written = clause[start : start + len(name)]
             guess = f" Did you mean {likely}?" if likely else ""

@@ -13,7 +13,7 @@ def slots():
 def test_laying_a_machine_out_again_changes_nothing(grid, django_assert_num_queries):
     grid.configure("use FEATURE : StaticSlots")
     node = grid.join(cpus=3).machine
-    with django_assert_num_queries(4):  # all of them read
+    with django_assert_num_queries(5):  # all of them read
         apply_layout(node)
     assert slots() == [(False, 1)] * 3
 

@@ -94,6 +94,8 @@ RULES = {
     "submit-dag-queue": USERS,
     "template-save": USERS,
     "template-delete": SELF,
+    "interactive": USERS,
+    "start-app": Rule(USERS, arguments={"name": "terminal"}),
     "slots": USERS,
     "machines": USERS,
     "machine": USERS,
@@ -157,6 +159,11 @@ RULES = {
     "api:priority_job": Rule(OWNER, {"set": 1}),
     "api:poll_events": USERS,
     "api:stream_events": Rule(USERS, query="seconds=0"),
+    # REST: apps
+    "api:list_apps": USERS,
+    "api:start_app": Rule(USERS, arguments={"name": "terminal"}),
+    "api:list_app_jobs": USERS,
+    "api:get_app_job": OWNER,
     # REST: files
     "api:begin_upload": USERS,
     "api:get_upload": SELF,
@@ -265,6 +272,7 @@ RULES = {
 }
 
 _ADMINS_MODELS = """
+    app appjob
     accountinggroup attachedpool cluster concurrencylimit configurationchange configurationsnapshot dag
     drain agentrequest event histogram inlinedescription job keptoutputs keyring launch machine machinetag
     negotiationcycle node notification poolowner poolstate remotecall remotecluster remoteslot remoteusage

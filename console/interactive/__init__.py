@@ -1,0 +1,1 @@
+"""The Interactive page: starting apps such as JupyterLab, and the records that define them."""
