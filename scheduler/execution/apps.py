@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from django.utils.crypto import salted_hmac
 
@@ -112,7 +113,7 @@ def make_app(spec: RunSpec, plan: FilePlan) -> None:
         runs_in_home=is_true(plan.ad.value("AppRunsInHome")),
     )
     spec.executable = "/bin/sh"
-    spec.arguments = ["-c", _BEFORE_COMMAND + (plan.text("AppCommand") or WAITING_SCRIPT)]
+    spec.arguments = ["-c", _BEFORE_COMMAND + (unquote(plan.text("AppCommand")) or WAITING_SCRIPT)]
     spec.environment |= {
         "APP_PROGRAM": program,
         "APP_BASE_PATH": base_path(plan.job),

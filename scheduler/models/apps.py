@@ -11,7 +11,7 @@ from django.db import models
 from caraway.protocol.apps import Listens
 from scheduler.models.accounts import User
 
-SECRET_HEADER = re.compile(r"([\w-]+): *([ -~]*\$APP_SECRET[ -~]*)\Z", re.ASCII)
+SECRET_HEADER = re.compile(r"([\w-]+): *([\w =.-]*\$APP_SECRET[\w =.-]*)\Z", re.ASCII)
 
 
 class App(models.Model):

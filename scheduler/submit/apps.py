@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from urllib import parse
 
 import msgspec
 
@@ -21,6 +22,7 @@ WORK = "work"
 """The folder of the job's upload that holds the files which it starts from."""
 MAX_PACKAGES_LENGTH = 20_000
 
+_PLAIN = " !#$&'()*+,/:;<=>?@[]^`{|}"
 _DEPENDENCIES = re.compile(r"^dependencies:[ \t]*(?:#.*)?\n(?:[ \t]*(?:#.*)?\n)*([ \t]*)-", re.MULTILINE)
 
 
@@ -79,7 +81,9 @@ def submit_text(app: App, choices: Choices, home_domains: list[str], has_files: 
         "AppStripsBasePath": app.strips_base_path,
         "AppSecretHeader": app.secret_header,
         "AppRunsInHome": bool(home_domains),
-        "AppCommand": app.command,
+        "AppCommand": parse.quote(
+            app.command, safe=_PLAIN
+        ),  # a submit file's string cannot hold a line break
     }
     commands |= {f"+{name}": literal(value) for name, value in attributes.items() if value}
     lines = [f"{name} = {literal_text(value)}" for name, value in commands.items() if value]
