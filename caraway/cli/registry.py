@@ -15,6 +15,7 @@ COMMANDS = {
     "condor_status": ("status:main", "List the pool's slots"),
     "condor_wait": ("wait:main", "Wait until a user log shows that jobs have ended"),
     "condor_tail": ("tail:main", "Show the end of a job's output"),
+    "condor_ssh_to_job": ("ssh_to_job:main", "Open a shell, or run a command, inside a running job"),
     "condor_transfer_data": ("transfer_data:main", "Fetch the outputs of spooled jobs"),
     "condor_hold": ("actions:hold", "Stop jobs and keep them from running"),
     "condor_release": ("actions:release", "Let held jobs run again"),

@@ -20,7 +20,7 @@ from django import db
 from caraway.errors import BadInput, CarawayError, NotFound
 from caraway.protocol.multiplexing import Stream, StreamBroken
 from caraway.protocol.pumps import first_to_end
-from caraway.protocol.streams import Port, RunEntry, StreamRequest
+from caraway.protocol.streams import Port, RunEntry, StreamRequest, TerminalRequest
 from console.common import rate_limit
 from console.common.error_statuses import DATABASE_AWAY, NotSignedIn, status_of
 from console.common.rest.auth import token_of, user_of
@@ -34,6 +34,7 @@ from scheduler.streams.opening import open_stream
 
 KINDS: dict[str, tuple[Kind, type[RunEntry]]] = {
     "port": (Kind.PORT, Port),
+    "terminal": (Kind.TERMINAL, TerminalRequest),
 }
 REQUEST_SECONDS = 30
 LONGEST_REQUEST = 200_000
