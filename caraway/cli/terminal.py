@@ -104,7 +104,8 @@ class _Session:
             self._loop.add_signal_handler(signal.SIGWINCH, self._has_news.set)
             self._has_news.set()
             working = asyncio.create_task(self._run_to_end())
-            await asyncio.wait([working, self._failure], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [working, self._failure]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not self._failure.done():
                 return working.result()
             if self._lost_at is None:  # so that it can hang up
