@@ -53,6 +53,11 @@ def requests_for(machine_id: int) -> str:
     return f"requests.{machine_id}"
 
 
+def input_for(job_id: int) -> str:
+    """The topic for a job's standard input in the spool, as it grows and as it is read."""
+    return f"input.{job_id}"
+
+
 def streams_for(machine_id: int) -> str:
     """The topic for a stream that cannot reach a machine's agent, which is then to open its link."""
     return f"streams.{machine_id}"

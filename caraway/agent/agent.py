@@ -255,6 +255,7 @@ class Agent:
                     tasks.create_task(self.heartbeats.check_scratch())
                     tasks.create_task(self.heartbeats.report_errors(socket))
                     tasks.create_task(self.capabilities.report_changes(socket))
+                    tasks.create_task(self.runs.programs.inputs.ask_for_streams(socket))
                     tasks.create_task(log_tasks.write_batches(self.user_logs, socket, entries))
                     tasks.create_task(log_tasks.retry_unwritten(self.user_logs))
             except ExceptionGroup as group:

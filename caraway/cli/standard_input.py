@@ -7,7 +7,7 @@ import select
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from caraway.client import light_json
 from caraway.client.rest import connect
@@ -15,7 +15,7 @@ from caraway.client.transport import OUTAGE_SECONDS, PoolUnreachable
 from caraway.errors import CarawayError, Conflict
 
 MAX_PIECE_BYTES = 4 << 20
-BATCH_SECONDS = 0.2
+BATCH_SECONDS = 0.05  # the least between two pieces that are not full, since the server records each
 RETRY_SECONDS = 0.5
 
 
@@ -40,12 +40,13 @@ class Sender(threading.Thread):
     def run(self) -> None:
         try:
             last = False
+            sent_at = 0.0
             while not last:
-                data, last = _next_piece(sys.stdin.fileno())
+                data, last = _next_piece(sys.stdin.fileno(), sent_at + BATCH_SECONDS)
+                sent_at = time.monotonic()
                 has_room = self._send(data, last)
                 while not (has_room or last):
-                    time.sleep(RETRY_SECONDS)
-                    has_room = self._send(b"", False)
+                    has_room = self._send(b"", False)  # it is answered once there is room
             self.is_done = True
         except Conflict:  # the job has ended without needing the rest
             pass
@@ -60,7 +61,7 @@ class Sender(threading.Thread):
         give_up_at = time.monotonic() + OUTAGE_SECONDS
         while True:
             try:
-                with self._sending:
+                with self._sending if data else nullcontext():
                     answer = self._client.open("PUT", path, [data], len(data)).read()
                     self._sent += len(data)
                 return bool(light_json.loads(answer)["has_room"])
@@ -76,11 +77,10 @@ class Sender(threading.Thread):
                 self._client.open("DELETE", f"/jobs/{self._job}/stdin").read()
 
 
-def _next_piece(source: int) -> tuple[bytes, bool]:
-    """Wait for some bytes, and add those that follow soon. Returns them, and whether the input has ended."""
+def _next_piece(source: int, deadline: float) -> tuple[bytes, bool]:
+    """Wait for some bytes, and add those that come by the deadline. Also returns if they are the last."""
     select.select([source], [], [])
     data = bytearray()
-    deadline = time.monotonic() + BATCH_SECONDS
     while len(data) < MAX_PIECE_BYTES:
         readable, _, _ = select.select([source], [], [], max(deadline - time.monotonic(), 0))
         if not readable:

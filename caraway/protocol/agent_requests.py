@@ -4,47 +4,8 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from caraway.protocol.basics import Amount, Message, Small, Text
+from caraway.protocol.basics import Message, Small, Text
 from caraway.protocol.files import Destination, Source
-
-
-class ReadFile(Message, kw_only=True):
-    """Answered with `size` and the bytes. A negative offset counts from the end."""
-
-    path: str
-    offset: int = 0
-    length: int = 64 << 20
-
-
-class ReadRun(Message, kw_only=True):
-    """As ReadFile, for one of STREAMS of a live run, or else a file in the folder where it runs."""
-
-    run: int
-    stream: str = ""
-    path: str = ""
-    offset: int
-    length: int
-
-
-class ListFiles(Message, kw_only=True):
-    """Answered with `files`: those of the paths that exist, and what is in the folders among them."""
-
-    paths: list[str]
-
-
-class ListChanged(Message, kw_only=True):
-    """Answered with `files`: those below the folder that were last written between these times of day."""
-
-    folder: str
-    since: float
-    until: float
-
-
-class FindFiles(Message, kw_only=True):
-    """Answered with `files`: the paths that exist, and the programs that can be run. No folder is entered."""
-
-    paths: list[str]
-    programs: list[str]
 
 
 class WriteFile(Message, kw_only=True):
@@ -99,19 +60,7 @@ class LandOutputs(Message, kw_only=True):
     destination: Destination
 
 
-Request = (
-    ReadFile
-    | ReadRun
-    | ListFiles
-    | FindFiles
-    | ListChanged
-    | WriteFile
-    | RunScript
-    | ResolveSubmit
-    | ReadDag
-    | SupplyInputs
-    | LandOutputs
-)
+Request = WriteFile | RunScript | ResolveSubmit | ReadDag | SupplyInputs | LandOutputs
 
 
 class AgentRequest(Struct, kw_only=True):
@@ -134,8 +83,6 @@ class Answer(Struct, kw_only=True, omit_defaults=True):
 
     error: Text = ""  # why it could not be done
     errno: Small = 0
-    size: Amount = 0
-    files: dict[str, Amount] = {}  # sizes by path
     exit_code: Small | None = None
     signal: Small | None = None
     text: str = ""

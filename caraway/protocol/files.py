@@ -12,7 +12,6 @@ from caraway.protocol.url_files import UrlTransfer
 SCRATCH = "$$(CondorScratchDir)"  # stands for the run's scratch folder, whose path only the agent knows
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"  # for a job that sets no PATH
 STREAMS = ("stdout", "stderr")
-END_OF_INPUT = "end"  # the name of an empty file that follows the last piece of a standard input
 MOST_LEFT_BEHIND = 20  # names that a job's page lists. A report has one more, to show that there are more
 LANDED_LENGTH = 4000  # characters, past which a report's list of the outputs that it sent is cut short
 

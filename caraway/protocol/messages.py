@@ -17,6 +17,7 @@ from caraway.protocol.environment_file import EnvironmentFile
 from caraway.protocol.files import Checkpointing, Transfer
 from caraway.protocol.interactive import Interactive
 from caraway.protocol.machine_settings import MachineSettings
+from caraway.protocol.reads import InputWanted
 from caraway.protocol.streams import OpenStreamLink
 from caraway.protocol.usage import TransferStats, Usage
 from caraway.resources import Resources
@@ -334,7 +335,7 @@ class LogEntries(Message, kw_only=True):
     entries: list[LogEntry]
 
 
-FromAgent = Hello | Reports | Heartbeat | CapabilitiesChanged | LogWritten | Resolved | Goodbye
+FromAgent = Hello | Reports | Heartbeat | CapabilitiesChanged | LogWritten | Resolved | InputWanted | Goodbye
 FromServer = Welcome | Refused | Renewed | Recorded | Orders | LogEntries | AgentRequests | OpenStreamLink
 
 decode_from_agent = msgspec.json.Decoder(FromAgent).decode

@@ -15,6 +15,7 @@ from typing import Annotated, NamedTuple, Self
 from msgspec import Meta
 
 from caraway.protocol.basics import Amount, Message, Text
+from caraway.protocol.reads import FeedInput, Look, Read
 
 STREAMS_PATH = "/agent/streams"
 
@@ -78,6 +79,9 @@ class TerminalRequest(RunEntry, kw_only=True):
 # fmt: off
 StreamRequest = (
     Port
+    | Read
+    | Look
+    | FeedInput
     | TerminalRequest
 )
 # fmt: on

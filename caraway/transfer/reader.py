@@ -97,9 +97,13 @@ def open_regular(path: str) -> FileIO:
 def read_range(path: str, offset: int, length: int) -> tuple[bytes, int]:
     """The bytes, and the file's size. A negative offset counts from the end."""
     with open_regular(path) as file:
-        size = os.fstat(file.fileno()).st_size
-        start = start_of(offset, size)
-        return os.pread(file.fileno(), min(length, size - start), start), size
+        return read_open_range(file, offset, length)
+
+
+def read_open_range(file: FileIO, offset: int, length: int) -> tuple[bytes, int]:
+    size = os.fstat(file.fileno()).st_size
+    start = start_of(offset, size)
+    return os.pread(file.fileno(), min(length, size - start), start), size
 
 
 def start_of(offset: int, size: int) -> int:

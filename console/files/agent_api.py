@@ -25,7 +25,7 @@ from console.common.rest.wire import json_response
 from scheduler import standby
 from scheduler.execution import run_files
 from scheduler.execution.run_files import Bundle, open_agent_request, open_run
-from scheduler.files import spool, standard_input
+from scheduler.files import spool
 from scheduler.models import Machine
 
 MAX_FINGERPRINTS_BYTES = 64 << 20
@@ -76,10 +76,6 @@ def _save_work(machine: Machine, body: Readable, run: int) -> Bundle:
 
 def _saved_work(machine: Machine, body: Readable, run: int) -> Bundle:
     return run_files.saved_work(open_run(machine, run))
-
-
-def _standard_input(machine: Machine, body: Readable, run: int, offset: int) -> Bundle:
-    return standard_input.read(open_run(machine, run), offset)
 
 
 def _request_bundle(machine: Machine, body: Readable, agent_request: int) -> Bundle:
@@ -139,7 +135,6 @@ urlpatterns = [
     _route("POST", "runs/<int:run>/redelivery", _redeliver),
     _route("POST", "runs/<int:run>/work", _save_work),
     _route("GET", "runs/<int:run>/earlier-work", _saved_work),
-    _route("GET", "runs/<int:run>/stdin/<int:offset>", _standard_input),
     _route("GET", "requests/<int:agent_request>/bundle", _request_bundle),
     _route("POST", "requests/<int:agent_request>/answer", _answer),
 ]

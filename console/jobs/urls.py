@@ -3,7 +3,18 @@
 from django.urls import path, re_path
 
 from console.jobs.forms import ACTIONS
-from console.jobs.pages import attributes, bulk, detail, export, fixes, interactive, output, table, terminal
+from console.jobs.pages import (
+    attributes,
+    bulk,
+    detail,
+    export,
+    fixes,
+    interactive,
+    output,
+    running,
+    table,
+    terminal,
+)
 
 _JOB = r"^jobs/(?P<label>[0-9]+\.[0-9]+)/"
 
@@ -14,6 +25,9 @@ urlpatterns = [
     path("jobs/check-attribute/", attributes.check_attribute, name="check-attribute"),
     re_path(rf"{_JOB}$", detail.job, name="job"),
     re_path(rf"{_JOB}attributes/$", attributes.attributes, name="job-attributes"),
+    re_path(rf"{_JOB}processes/$", running.processes, name="job-processes"),
+    re_path(rf"{_JOB}folder/$", running.folder, name="job-folder"),
+    re_path(rf"{_JOB}folder/view/$", running.view_file, name="job-view-file"),
     re_path(rf"{_JOB}files/$", output.files, name="job-files"),
     re_path(rf"{_JOB}(?P<name>stdout|stderr)/$", output.stream, name="job-output"),
     re_path(

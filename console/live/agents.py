@@ -19,7 +19,9 @@ from django import db
 
 from caraway import protocol
 from caraway.errors import CarawayError, NotAllowed
+from caraway.protocol.reads import InputWanted
 from console.live.asgi_types import Receive, Scope, Send
+from console.live.standard_input import InputFeeds
 from console.live.threads import Batcher, in_writer_thread
 from scheduler import signals, waits
 from scheduler.execution import registration, user_logs
@@ -103,6 +105,7 @@ class _Connection:
         self.reports = asyncio.Queue[protocol.Reports](1)  # queued, so that no heartbeat waits behind them
         self.resolved = asyncio.Queue[protocol.Resolved](MOST_RESOLVED)
         self.log_written = asyncio.Event()
+        self.input_feeds = InputFeeds(session.machine)
         self.said_goodbye = False
 
     async def run(self) -> None:
@@ -123,6 +126,7 @@ class _Connection:
             raise group.exceptions[0] from None
         finally:
             _connections.discard(self)
+            self.input_feeds.close()
 
     async def _receive_messages(self) -> None:
         with suppress(_Closed):
@@ -140,6 +144,8 @@ class _Connection:
                         self.log_written.set()
                     case protocol.Resolved():
                         await self.resolved.put(message)
+                    case InputWanted():
+                        self.input_feeds.begin(message.run)
                     case protocol.Goodbye():
                         await self.reports.join()  # or a job that has ended would be requeued
                         self.said_goodbye = True

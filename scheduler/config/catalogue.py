@@ -143,6 +143,8 @@ _SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
                     "machine that is out of touch with the server."),
         ("ENABLE_SSH_TO_JOB", "true", FLAG,
          "Whether an owner may open a terminal in a running job, on its page or with condor_ssh_to_job."),
+        ("ENABLE_JOB_BROWSING", "true", FLAG,
+         "Whether an owner may see the processes of a running job, and the files in its folder."),
         ("ENABLE_PORT_FORWARDING", "true", FLAG,
          "Whether an owner may reach the ports of a running job with caraway forward."),
         ("ENABLE_INTERACTIVE_APPS", "true", FLAG,

@@ -144,7 +144,7 @@ def _read_on_access_point(dag: Dag, changes: Changes) -> Sources:
         config=options.config,
         rescue=0,
     )
-    answer, _ = agent_requests.ask(dag.access_point, dag.owner, request)
+    answer = agent_requests.ask(dag.access_point, dag.owner, request)
     if answer.error:
         raise BadInput(answer.error)
     return msgspec.json.decode(answer.text, type=Sources)

@@ -9,7 +9,7 @@ A new kind of request is a member of `protocol.Request` and a handler in caraway
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import msgspec
 from django.db import transaction
@@ -78,11 +78,6 @@ def answers(ids: Iterable[int]) -> dict[int, Answer]:
     return {agent_request_id: msgspec.convert(answer, Answer) for agent_request_id, answer in rows}
 
 
-def data(agent_request_id: int) -> bytes:
-    """The bytes that came with the answer to a ReadFile or a ReadRun."""
-    return spool.agent_request_file(agent_request_id).read_bytes()
-
-
 def forget(ids: Iterable[int]) -> None:
     """Delete requests and their files. One that has no answer yet is given up, which kills its script."""
     found = list(ids)
@@ -98,17 +93,12 @@ def _remove_files(ids: list[int]) -> None:
         spool.agent_request_file(agent_request_id).unlink(missing_ok=True)
 
 
-def ask(machine: Machine, owner: User, request: Request, as_of: Hashable = None) -> tuple[Answer, bytes]:
-    """Send a quick request, and wait for its answer and bytes. Never call this in a transaction.
-
-    Raises MachineAway. It is sent again if the view, called anew after the wait, gives another `as_of`.
-    """
-    key = (machine.id, msgspec.json.encode(request), as_of)
-    return waits.finish(send_and_wait(machine, owner, request), key)
+def ask(machine: Machine, owner: User, request: Request) -> Answer:
+    """Send a quick request, and wait for its answer. Raises MachineAway. Never call this in a transaction."""
+    return waits.finish(_send_and_wait(machine, owner, request), (machine.id, msgspec.json.encode(request)))
 
 
-def send_and_wait(machine: Machine, owner: User, request: Request) -> waits.Steps[tuple[Answer, bytes]]:
-    """The steps of `ask`."""
+def _send_and_wait(machine: Machine, owner: User, request: Request) -> waits.Steps[Answer]:
     if not machine.connected:
         raise MachineAway(f"The machine {machine.name} is not connected.")
     agent_request_id = send(machine.id, owner, request, expires_at=time.time() + 2 * ANSWER_SECONDS)
@@ -116,8 +106,7 @@ def send_and_wait(machine: Machine, owner: User, request: Request) -> waits.Step
         found = yield from waits.until(lambda: answers([agent_request_id]), ANSWER_SECONDS)
         if not found:
             raise MachineAway(f"The machine {machine.name} did not answer in {ANSWER_SECONDS} seconds.")
-        answer = found[agent_request_id]
-        return answer, (b"" if answer.error else data(agent_request_id))
+        return found[agent_request_id]
     finally:
         forget([agent_request_id])
 

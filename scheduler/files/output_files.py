@@ -8,10 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from caraway.protocol import LANDED_LENGTH, STREAMS, ListChanged, ListFiles, Route
+from caraway.protocol import LANDED_LENGTH, STREAMS, Route
+from caraway.protocol.reads import ListChanged, ListFiles
 from caraway.transfer.url_targets import url_for
 from caraway.transfer.writer import remapped
-from scheduler.files import agent_requests, spool
+from scheduler.files import agent_requests, reads, spool
 from scheduler.files.plans import FilePlan
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import with_clusters
@@ -89,10 +90,9 @@ def _named(plan: FilePlan, machine: Machine, landed: list[str]) -> dict[str, Out
             paths.append(posixpath.join(destination.folder, remapped(name, destination.remaps)))
     if not paths:
         return {}
-    answer, _ = agent_requests.ask(machine, plan.job.owner, ListFiles(paths=paths))
+    sizes = reads.sizes(machine, plan.job.owner, ListFiles(paths=paths))
     return {
-        _name_in(destination.folder, path): OutputFile(path, size, machine)
-        for path, size in answer.files.items()
+        _name_in(destination.folder, path): OutputFile(path, size, machine) for path, size in sizes.items()
     }
 
 
@@ -105,14 +105,14 @@ def _changed(plan: FilePlan, run: Run, machine: Machine, folder: str) -> dict[st
         return {}
     since = max(min(run.created_at, run.started_at) - CLOCK_SLACK_SECONDS, plan.job.queued_at)
     request = ListChanged(folder=folder, since=since, until=run.ended_at + CLOCK_SLACK_SECONDS)
-    answer, _ = agent_requests.ask(machine, plan.job.owner, request)
-    if not answer.files:
+    sizes = reads.sizes(machine, plan.job.owner, request)
+    if not sizes:
         return {}
     others = _paths_of_siblings(plan.job, run.ended_at) - _paths_in(plan.ad, _NAMING_FILES)
     others |= _paths_in(plan.ad, _NOT_OUTPUTS)
     return {
         _name_in(folder, path): OutputFile(path, size, machine, certain=False)
-        for path, size in answer.files.items()
+        for path, size in sizes.items()
         if posixpath.normpath(path) not in others
     }
 

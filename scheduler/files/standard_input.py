@@ -7,22 +7,22 @@ from __future__ import annotations
 
 import contextlib
 import shutil
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from caraway.errors import BadInput, Conflict
-from caraway.protocol import END_OF_INPUT
-from caraway.transfer import bundles, reader
-from caraway.transfer.bundles import Entry, Item, Kind
+from caraway.protocol.reads import CHUNK_BYTES
+from caraway.transfer import reader
+from scheduler import signals, waits
 from scheduler.accounts import access
 from scheduler.files import space, spool
 from scheduler.files.plans import FilePlan
-from scheduler.models import Job, Run, User
+from scheduler.models import Job, User
 from scheduler.models.jobs import FINISHED
 
 LARGEST_PIECE = 4 << 20
 MOST_UNREAD = 64 << 20  # so that an endless source waits for the job, and does not fill the spool
+ROOM_SECONDS = 20
 
 
 class _Store:
@@ -41,14 +41,18 @@ class _Store:
         return 0
 
     @property
-    def unread(self) -> int:
+    def has_room(self) -> bool:
+        taken = 0
         with contextlib.suppress(FileNotFoundError):
-            return self.size - int(self.read_mark.read_bytes() or 0)
-        return self.size
+            taken = int(self.read_mark.read_bytes() or 0)
+        return self.size - taken < MOST_UNREAD
 
 
 def add(by: User, job: Job, offset: int, data: bytes, last: bool) -> bool:
-    """Store a piece, and return whether there is room for more. A piece that is sent twice is kept once."""
+    """Store a piece, and return whether there is room for more. A piece that is sent twice is kept once.
+
+    An empty piece that is not the last waits a while for room.
+    """
     access.require_control(by, job)
     if job.state in FINISHED:
         raise Conflict(f"Job {job.label} has ended.")
@@ -68,7 +72,11 @@ def add(by: User, job: Job, offset: int, data: bytes, last: bool) -> bool:
             allowance.settle(store.size - size)
     if last:
         spool.write(store.end_mark, [], durable=False)
-    return store.unread < MOST_UNREAD
+    if data or last:
+        signals.announce(signals.input_for(job.id))
+    elif not store.has_room:
+        waits.finish(waits.until(lambda: store.has_room, ROOM_SECONDS, signals.input_for(job.id)), key=add)
+    return store.has_room
 
 
 def discard(by: User, job: Job) -> None:
@@ -82,17 +90,16 @@ def discard(by: User, job: Job) -> None:
     shutil.rmtree(store.folder, ignore_errors=True)
 
 
-def read(run: Run, offset: int) -> Iterator[bytes]:
-    """A bundle of what has come so far from the offset on, and then END_OF_INPUT if that is all."""
-    store = _Store(run.job)
-    items: list[Item] = []
+def read(job: Job, offset: int) -> tuple[bytes, bool]:
+    """Some of what has come so far from the offset on, and whether that is the last of it."""
+    store = _Store(job)
     is_whole = store.end_mark.exists()  # before the size is read, since the last piece precedes the mark
+    data = b""
     size = store.size
     if offset < size:
-        data, size = reader.read_range(str(store.data), offset, LARGEST_PIECE)
-        offset += len(data)
-        store.read_mark.write_text(str(offset))
-        items.append((Entry(Kind.FILE, b"data", len(data)), [data]))
-    if is_whole and offset >= size:
-        items.append((Entry(Kind.FILE, END_OF_INPUT.encode()), ()))
-    return bundles.encode(items)
+        data, size = reader.read_range(str(store.data), offset, CHUNK_BYTES)
+        was_full = not store.has_room
+        store.read_mark.write_text(str(offset + len(data)))
+        if was_full:
+            signals.announce(signals.input_for(job.id))
+    return data, is_whole and offset + len(data) >= size

@@ -2,119 +2,69 @@
 
 from __future__ import annotations
 
-import errno
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import replace
 
 from caraway.errors import BadInput, Conflict, NotFound
 from caraway.language import urls
-from caraway.protocol import STREAMS, Answer, Delivery, Destination, ReadFile, ReadRun, Route, Source
+from caraway.protocol import STREAMS, Delivery, Destination, Route, Source
+from caraway.protocol.reads import Read
 from caraway.transfer import reader
 from caraway.transfer.bundles import Entry, Item, Kind
 from scheduler.accounts import access
 from scheduler.execution import user_logs
 from scheduler.execution.run_spec import file_plan
-from scheduler.files import agent_requests, output_files, spool
+from scheduler.files import output_files, places, spool
 from scheduler.files.output_files import OutputFile
+from scheduler.files.places import Download, Piece, Place
 from scheduler.files.plans import FilePlan
 from scheduler.jobs.run_details import with_slots
 from scheduler.models import Job, Machine, Run, Submission, User
 from scheduler.remote import sources
 
-LONGEST_READ = 8 << 20  # bytes
 
-
-@dataclass(frozen=True)
-class Piece:
-    """A range of bytes from a stream or a file."""
-
-    data: bytes = b""
-    offset: int = 0
-    size: int = 0
-    """The size of the whole stream or file, so far."""
-    live: bool = False
-    """Whether it was read from a run that has not ended."""
-    note: str = ""
-    """Why there is nothing to read."""
-    run: int = 0
-    """The run that wrote the stream. 0 if none did, or if each run adds to it."""
+def place_of_stream(by: User, job: Job, stream: str) -> Place:
+    """Where to read the latest run's stream."""
+    access.require_control(by, job)
+    if stream not in STREAMS:
+        raise NotFound(f"A job's streams are {' and '.join(STREAMS)}.")
+    run = _latest_run(job)
+    plan = _plan(job, run)
+    if not plan:
+        return Place(note=sources.of_job(job).no_output_note)
+    url = plan.stream_url(stream) if plan.route is not Route.KEPT else ""
+    if plan.route is not Route.KEPT and not (url or plan.stream_name(stream)):
+        command = "output" if stream == "stdout" else "error"
+        return Place(note=f"It is not kept: the submit description has no {command} = FILE line.")
+    if url:
+        delivered = Place(note=f"It goes to {urls.redacted(url)}.")
+    else:
+        machine = None if plan.route is Route.KEPT else output_files.access_point(job)
+        delivered = _delivered(job, machine, output_files.stream_path(plan, stream))
+    if run and run.ended_at is None:
+        writer = 0 if plan.keeps_streams else run.id
+        live = _in_run(run, Read(run=run.id, stream=stream))
+        return replace(live, run=writer, afterwards=replace(delivered, run=writer, as_of=None))
+    if run and run.started_at is None:
+        run = Run.objects.filter(job=job.id, started_at__isnull=False).order_by("id").last()
+    writer = run.id if run and not (url or plan.keeps_streams) else 0
+    return replace(delivered, run=writer, as_of=(job.state, run and run.id))
 
 
 def read(by: User, job: Job, stream: str, offset: int = 0, length: int = 65536) -> Piece:
     """Bytes of the latest run's stream. A negative offset counts from the end. It may wait for a machine."""
-    access.require_control(by, job)
-    if stream not in STREAMS:
-        raise NotFound(f"A job's streams are {' and '.join(STREAMS)}.")
-    length = min(length, LONGEST_READ)
-    run = _latest_run(job)
-    plan = _plan(job, run)
-    if not plan:
-        return Piece(note=sources.of_job(job).no_output_note)
-    url = plan.stream_url(stream) if plan.route is not Route.KEPT else ""
-    if plan.route is not Route.KEPT and not (url or plan.stream_name(stream)):
-        command = "output" if stream == "stdout" else "error"
-        return Piece(note=f"It is not kept: the submit description has no {command} = FILE line.")
-    if run and run.ended_at is None:
-        request = ReadRun(run=run.id, stream=stream, offset=offset, length=length)
-        answer, data = agent_requests.ask(run.machine, job.owner, request)
-        if answer.errno != errno.ESRCH:  # ESRCH: the run has just ended, and its files are delivered
-            return _of_run(_piece(answer, data, offset, live=True), plan, run)
-    if url:
-        return Piece(note=f"It goes to {urls.redacted(url)}.")
-    machine = None if plan.route is Route.KEPT else output_files.access_point(job)
-    piece = _read_delivered(job, machine, output_files.stream_path(plan, stream), offset, length)
-    if run and run.started_at is None:
-        run = Run.objects.filter(job=job.id, started_at__isnull=False).order_by("id").last()
-    return _of_run(piece, plan, run)
+    return places.read(place_of_stream(by, job, stream), offset, length)
 
 
-def _of_run(piece: Piece, plan: FilePlan, run: Run | None) -> Piece:
-    return replace(piece, run=run.id) if run and not plan.keeps_streams else piece
-
-
-def stream(
-    by: User, job: Job, name: str, offset: int = 0, length: int | None = None
-) -> tuple[Piece, int, Iterator[bytes]]:
-    """Like `read`, at any length. Returns the first piece, the total size, and all the bytes."""
-    first = read(by, job, name, offset, LONGEST_READ if length is None else length)
-    size = min(first.size - first.offset, first.size if length is None else length)
-    return first, size, _Remainder(first, size, partial(read, by, job, name))
-
-
-class _Remainder(Iterator[bytes]):
-    """The bytes of a first piece, and then of further reads until `size` bytes have been given.
-
-    A generator would not do: it cannot be resumed after a read is postponed (see `scheduler.waits`).
-    """
-
-    def __init__(self, first: Piece, size: int, read_at: Callable[[int, int], Piece]) -> None:
-        self._first = first.data
-        self._read_at = read_at
-        self._offset = first.offset
-        self._end = first.offset + size if first.data else first.offset
-
-    def __next__(self) -> bytes:
-        if self._offset >= self._end:
-            raise StopIteration
-        data = self._first or self._read_at(self._offset, min(self._end - self._offset, LONGEST_READ)).data
-        if not data:
-            raise StopIteration
-        self._first = b""
-        self._offset += len(data)
-        return data
-
-
-def read_running(by: User, job: Job, name: str, offset: int = 0, length: int = 65536) -> Piece:
-    """A piece of a file that a running job is to send back. Raises Conflict if the job is not running."""
+def place_of_running_file(by: User, job: Job, name: str) -> Place:
+    """Where to read a file that a running job is to send back. Raises Conflict if the job is not running."""
     access.require_control(by, job)
     run = _latest_run(job)
     if not run or run.ended_at is not None:
         raise Conflict(f"Job {job.label} is not running.")
     if name not in [source.path for source in file_plan(run).outputs() or ()]:
         raise NotFound(f"{name[:200]!r} is not among the job's transfer_output_files.")
-    request = ReadRun(run=run.id, path=name, offset=offset, length=min(length, LONGEST_READ))
-    return _piece(*agent_requests.ask(run.machine, job.owner, request), offset, live=True)
+    return _in_run(run, Read(run=run.id, path=name))
 
 
 def listing(by: User, job: Job) -> dict[str, OutputFile]:
@@ -125,17 +75,15 @@ def listing(by: User, job: Job) -> dict[str, OutputFile]:
     return dict(sorted(output_files.find(plan, run).items())) if plan else {}
 
 
-def contents(by: User, job: Job, name: str) -> tuple[int, Iterator[bytes]]:
-    """The size and the bytes of a file in the job's `listing`."""
+def contents(by: User, job: Job, name: str) -> Download:
+    """A file in the job's `listing`."""
     file = listing(by, job).get(name)
     if not file:
         raise NotFound(f"Job {job.label} has no file named {name[:200]!r}.")
-    read_at = partial(_read_delivered, job, file.machine, file.path)
-    first = read_at(0, min(file.size, LONGEST_READ))
-    if first.note:
-        raise NotFound(first.note)
-    size = min(file.size, first.size)
-    return size, _Remainder(first, size, read_at)
+    found = places.download(_delivered(job, file.machine, file.path), 0, file.size)
+    if found.first.note:
+        raise NotFound(found.first.note)
+    return found
 
 
 def in_spool(by: User, job: Job) -> dict[str, str]:
@@ -239,18 +187,12 @@ def _latest_run(job: Job) -> Run | None:
     return None
 
 
-def _read_delivered(job: Job, machine: Machine | None, path: str, offset: int, length: int) -> Piece:
-    """Read through the machine's agent, or with no machine from the spool."""
+def _in_run(run: Run, request: Read) -> Place:
+    return Place(run.machine, request, has_started=run.started_at is not None)
+
+
+def _delivered(job: Job, machine: Machine | None, path: str) -> Place:
+    """A path on that machine, or with no machine in the spool."""
     if machine:
-        request = ReadFile(path=path, offset=offset, length=length)
-        return _piece(*agent_requests.ask(machine, job.owner, request, as_of=job.state), offset)
-    try:
-        data, size = reader.read_range(path, offset, length)
-    except FileNotFoundError:
-        return Piece(note=why_gone(job.submission))
-    return Piece(data, reader.start_of(offset, size), size)
-
-
-def _piece(answer: Answer, data: bytes, offset: int, live: bool = False) -> Piece:
-    note = answer.error and f"{answer.error[0].upper()}{answer.error[1:]}."
-    return Piece(data, reader.start_of(offset, answer.size), answer.size, live, note)
+        return Place(machine, Read(account=job.owner.unix_account or None, path=path))
+    return Place(spool_path=path, note=why_gone(job.submission))

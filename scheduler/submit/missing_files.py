@@ -14,9 +14,10 @@ from caraway.errors import BadInput
 from caraway.language.arguments import job_arguments, job_environment
 from caraway.language.prose import counted, excerpt
 from caraway.language.values import Ad
-from caraway.protocol import DEFAULT_PATH, SCRATCH, FindFiles, Source
+from caraway.protocol import DEFAULT_PATH, SCRATCH, Source
+from caraway.protocol.reads import FindFiles
 from scheduler import waits
-from scheduler.files import agent_requests, credentials
+from scheduler.files import agent_requests, credentials, reads
 from scheduler.files.image_plan import image_of, image_source
 from scheduler.files.plans import FilePlan
 from scheduler.models import Cluster, Job, Machine
@@ -109,10 +110,10 @@ class FileCheck:
             paths=[path for file in files if not file.must_run for path in file.paths],
             programs=[path for file in files if file.must_run for path in file.paths],
         )
-        answer, _ = yield from agent_requests.send_and_wait(machine, self._cluster.owner, request)
-        for file in () if answer.error else files:
+        found = yield from reads.listing(machine, self._cluster.owner, request)
+        for file in () if found is None else files:
             del self._wanted[machine][file]
-            if answer.files.keys().isdisjoint(file.paths):
+            if not any(path in (found or ()) for path in file.paths):
                 self._missing[f"No {file.role} {excerpt(file.name)!r} was found on {machine.name}."] = None
 
     def _check_jobs(self, jobs: Sequence[Ad], statements: int) -> None:

@@ -45,17 +45,20 @@ def test_followed_output_goes_on_after_failed_requests_with_no_line_lost_or_doub
     count = f"n=0; until [ -e {work}/stop ]; do echo $((n += 1)); sleep 0.1; done; echo end"
     label = first_job(queue(f"executable = {script(work / 'job.sh', count)}\nqueue"))
     spoil(page, "/stdout/$", "GET", proxy_error(502))
+    sockets = []
+    page.route_web_socket(
+        re.compile("/stdout/"), lambda socket: sockets.append((socket, socket.connect_to_server()))
+    )
     visit(page, f"/jobs/{label}/")
-    output, notices = page.get_by_role("region", name="Standard output"), page.locator("#notices")
+    output = page.get_by_role("region", name="Standard output")
     expect(output).to_contain_text("1 2 3")
 
-    page.route("**/stdout/?*", cut)
-    expect(notices).to_contain_text("The server did not answer. Trying again")
-    page.unroute("**/stdout/?*")
-    expect(notices).to_be_empty()
-    left = spoil(page, "/stdout/", "GET", lose_the_answer, proxy_error(429))
-    with page.expect_response(lambda answer: "/stdout/" in answer.url and answer.ok and not left):
-        pass
+    for _ in range(2):
+        later = int(output.text_content().split()[-1]) + 5
+        for end in sockets[-1]:
+            end.close()
+        expect(output).to_contain_text(f" {later} ")
+    assert len(sockets) == 3
     (work / "stop").touch()
 
     expect(output).to_contain_text("end")

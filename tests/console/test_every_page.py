@@ -26,7 +26,7 @@ DETAILS = {
     "/submissions/1/": 26,
     "/jobs/1.1/": 9,
     "/jobs/1.2/": 10,
-    "/jobs/1.4/": 11,
+    "/jobs/1.4/": 12,
     "/jobs/1.9/": 13,
     "/jobs/1.4/attributes/": 7,
     "/jobs/1.4/terminal/": 6,

@@ -16,12 +16,12 @@ from websockets.exceptions import WebSocketException
 from caraway import protocol
 from caraway.agent.accounts import Account
 from caraway.agent.files.transfer_client import GivenUp, success, until_stopped
-from caraway.agent.requests import listings, scripts
+from caraway.agent.requests import scripts
 from caraway.agent.runs.manager import Runs
 from caraway.errors import CarawayError
 from caraway.protocol import AgentRequest, Answer
 from caraway.transfer import bundles, reader
-from caraway.transfer.bundles import Entry, FileError, Kind, printable, trying_to
+from caraway.transfer.bundles import Entry, FileError, Kind, printable
 from caraway.transfer.writer import land, write_file
 
 logger = logging.getLogger(__name__)
@@ -111,16 +111,6 @@ class AgentRequests:
         stopped = script.stopped
         request = agent_request.request
         match request:
-            case protocol.ReadFile():
-                return _read(account, request.path, request.offset, request.length)
-            case protocol.ReadRun():
-                return self._read_run(request)
-            case protocol.ListFiles():
-                return Answer(files=listings.named(account, request.paths)), _no_bytes
-            case protocol.ListChanged():
-                return Answer(files=listings.changed(account, request)), _no_bytes
-            case protocol.FindFiles():
-                return Answer(files=listings.existing(account, request)), _no_bytes
             case protocol.WriteFile():
                 _write(account, request, f"request{agent_request.id}")
             case protocol.ResolveSubmit():
@@ -136,20 +126,6 @@ class AgentRequests:
             case protocol.LandOutputs():
                 self._land(agent_request.id, account, request, stopped)
         return Answer(), _no_bytes
-
-    def _read_run(self, request: protocol.ReadRun) -> Result:
-        run = self.runs.live.get(request.run)
-        if run is None and request.run in self.runs.seen:
-            raise FileError("the run has ended", errno.ESRCH)
-        if run is None or run.account is None or run.started_at is None:
-            return Answer(), _no_bytes
-        path = run.streams.get(request.stream) or os.path.join(run.directory, request.path)
-        try:
-            return _read(run.account, path, request.offset, request.length)
-        except FileError:
-            if request.run not in self.runs.live:
-                raise FileError("the run has ended", errno.ESRCH) from None
-            raise
 
     def _land(
         self, agent_request_id: int, account: Account, request: protocol.LandOutputs, stopped: threading.Event
@@ -172,12 +148,6 @@ async def _run(script: scripts.Script, request: protocol.RunScript) -> Answer:
     status, tail = await script.run(request, scripts.tail, errors=True)
     text = tail.decode(errors="replace").replace("\0", "")
     return Answer(exit_code=status, text=text) if status >= 0 else Answer(signal=-status, text=text)
-
-
-def _read(account: Account, path: str, offset: int, length: int) -> Result:
-    with account.acting(), trying_to("read", path):
-        data, size = reader.read_range(path, offset, length)
-    return Answer(size=size), lambda: [data] if data else []
 
 
 def _write(account: Account, request: protocol.WriteFile, tag: str) -> None:

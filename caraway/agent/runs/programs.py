@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import threading
 from functools import partial
 
 from caraway.agent.containers.enclosing import check_start
@@ -25,7 +24,7 @@ class Programs:
         self.preparer = preparer
         self.supervisor = preparer.supervisor
         self.outbox = preparer.outbox
-        self.transfer_client = preparer.transfer_client
+        self.inputs = standard_input.Inputs()
         self.quick_calls = QuickCalls()
 
     async def run(self, run: Run, inherited: Inherited | None, machine: str) -> Exit:
@@ -86,11 +85,7 @@ class Programs:
         run.spec.job_ad = ""
         run.spec.machine_ad = ""
         if input_pipe:
-            close = partial(
-                self.supervisor.loop.call_soon_threadsafe, self.supervisor.close_descriptors, run.spec.id
-            )
-            arguments = run.spec.id, input_pipe, self.transfer_client, run.stopped, close
-            threading.Thread(target=standard_input.feed, args=arguments, daemon=True).start()
+            self.inputs.add(run.spec.id, input_pipe, partial(self.supervisor.close_descriptors, run.spec.id))
         streaming = None
         if run.files and run.files.plan.streamed:
             streaming = asyncio.create_task(outputs.stream(run.files, self.supervisor))
@@ -98,6 +93,7 @@ class Programs:
         try:
             outcome = await exited
         finally:
+            self.inputs.remove(run.spec.id)
             if readiness:
                 readiness.cancel()
             if streaming:

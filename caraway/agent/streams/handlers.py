@@ -2,6 +2,7 @@
 
 from caraway.agent.runs.manager import Runs
 from caraway.agent.streams.entered_runs import started_run
+from caraway.protocol import reads
 from caraway.protocol.multiplexing import Stream
 from caraway.protocol.streams import Port, StreamRequest, TerminalRequest
 
@@ -17,6 +18,16 @@ class Handlers:
         match request:
             case TerminalRequest():
                 await self.runs.terminals.serve(request, stream)
+            case reads.Read():
+                from caraway.agent.reads.serving import send_file
+
+                await send_file(self.runs, request, stream)
+            case _ if isinstance(request, reads.Look):
+                from caraway.agent.reads.serving import send_answer
+
+                await send_answer(self.runs, request, stream)
+            case reads.FeedInput():
+                await self.runs.programs.inputs.serve(request.run, stream)
             case Port():
                 from caraway.agent.streams import ports
 

@@ -1,20 +1,35 @@
 """What the routes of files share: listings, bodies of plain bytes, and downloads."""
 
 import posixpath
-from typing import Any
+import re
+from typing import Annotated, Any
 
-from django.http import HttpResponseBase
+from django.http import HttpResponseBase, StreamingHttpResponse
 from django.utils.http import content_disposition_header
+from pydantic import Field
 
 from caraway.errors import BadInput
 from caraway.transfer import bundles
 from console.common.rest.auth import ApiRequest
 from console.common.rest.wire import Output
+from scheduler.files import places
+from scheduler.models import Job
 
 BYTES = "application/octet-stream"
 BINARY_CONTENT = {"content": {BYTES: {"schema": {"type": "string", "format": "binary"}}}}
 TAKES_BYTES: dict[str, Any] = {"requestBody": BINARY_CONTENT}
 GIVES_BYTES: dict[str, Any] = {"responses": {200: {"description": "OK", **BINARY_CONTENT}}}
+GIVES_A_RANGE: dict[str, Any] = {
+    "responses": {
+        **GIVES_BYTES["responses"],
+        206: {"description": "The bytes that `Range` asked for", **BINARY_CONTENT},
+        416: {"description": "There are no such bytes yet"},
+    }
+}
+_RANGE = re.compile(r"bytes=(\d{0,15})-(\d{0,15})", re.ASCII)
+
+Offset = Annotated[int, Field(gt=-(2**53), lt=2**53, description="A negative one counts from the end.")]
+Length = Annotated[int, Field(ge=0, lt=2**53)]
 
 
 class File(Output):
@@ -38,6 +53,47 @@ def as_download(response: HttpResponseBase, name: str) -> HttpResponseBase:
     response["Content-Security-Policy"] = "sandbox; default-src 'none'"
     response["Cache-Control"] = "no-store"
     return response
+
+
+def ranged_download(
+    request: ApiRequest, job: Job, place: places.Place, offset: int, length: int | None, name: str
+) -> HttpResponseBase:
+    """The bytes that the request's Range asks for, or else the offset and the length."""
+    byte_range = _range(request)
+    found = places.download(place, *(byte_range or (offset, length)))
+    first = found.first
+    headers = {
+        "Content-Length": found.size,
+        "Accept-Ranges": "bytes",
+        "X-Offset": first.offset,
+        "X-Size": first.size,
+        "X-Job-State": job.state_word,
+    }
+    response = StreamingHttpResponse(found.content, headers=headers)
+    if first.run:
+        response["X-Run"] = str(first.run)
+    if first.note:
+        response["X-Note"] = first.note.encode("unicode_escape").decode()
+    if byte_range:
+        response.status_code = 206 if found.size else 416
+        span = f"{first.offset}-{first.offset + found.size - 1}" if found.size else "*"
+        response["Content-Range"] = f"bytes {span}/{first.size}"
+    return as_download(response, name)
+
+
+def _range(request: ApiRequest) -> tuple[int, int | None] | None:
+    """The Range header as an offset and a length. None if there is none that is supported, as HTTP asks."""
+    match = _RANGE.fullmatch(request.headers.get("Range", ""))
+    if not match:
+        return None
+    first, last = match.groups()
+    if first and last:
+        return int(first), max(int(last) - int(first) + 1, 0)
+    if first:
+        return int(first), None
+    if last:  # so many bytes from the end
+        return -int(last), int(last)
+    return None
 
 
 def content_length(request: ApiRequest) -> int:

@@ -1,41 +1,33 @@
 """Reading a job's standard output and error, and the files that it wrote."""
 
-import re
 from collections.abc import Iterator
 from itertools import chain
-from typing import Annotated, Any, Literal
+from typing import Literal
 
 import msgspec
 from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from ninja import Router
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict
 
+from caraway.errors import BadInput
 from caraway.transfer import bundles
 from console.common.rest.auth import ApiRequest
 from console.common.rest.wire import json_response
+from console.files.api import followed
 from console.files.api.content import (
-    BINARY_CONTENT,
+    GIVES_A_RANGE,
     GIVES_BYTES,
     Files,
+    Length,
+    Offset,
     as_download,
     file_listing,
+    ranged_download,
 )
 from scheduler.jobs.selection import find_job
 from scheduler.operations import output
 
 router = Router(tags=["Files"])
-
-_GIVES_A_RANGE: dict[str, Any] = {
-    "responses": {
-        **GIVES_BYTES["responses"],
-        206: {"description": "The bytes that `Range` asked for", **BINARY_CONTENT},
-        416: {"description": "There are no such bytes yet"},
-    }
-}
-_RANGE = re.compile(r"bytes=(\d{0,15})-(\d{0,15})", re.ASCII)
-
-Offset = Annotated[int, Field(gt=-(2**53), lt=2**53, description="A negative one counts from the end.")]
-Length = Annotated[int, Field(ge=0, le=output.LONGEST_READ)]
 
 
 class JobFiles(Files):
@@ -47,57 +39,30 @@ class JobFiles(Files):
     """If there are any: the `files` that were written in its folder while it ran, perhaps by another job."""
 
 
-@router.get("/jobs/{job}/output/{stream}", openapi_extra=_GIVES_A_RANGE)
+@router.get("/jobs/{job}/output/{stream}", openapi_extra=GIVES_A_RANGE)
 def read_output(
     request: ApiRequest,
     job: str,
     stream: Literal["stdout", "stderr"],
     offset: Offset = 0,
     length: Length | None = None,
+    follow: bool = False,
 ) -> HttpResponseBase:
     """From the running job, or from where it landed: all of it, or what `Range` or the parameters ask for.
 
     `X-Offset` is where the bytes start, and `X-Size` the size so far. `X-Job-State` is the job's state from
     before the read: once it is `completed`, nothing more will come. `X-Note` says why there is no output.
     When `X-Run` changes, the job has started again, and so has its output.
+
+    With `follow` there are no such headers, and bytes come as they are written, until it ends or is held.
     """
     found = find_job(job)
-    byte_range = _range(request)
-    offset, length = byte_range or (offset, length)
-    first, size, pieces = output.stream(request.user, found, stream, offset, length)
-    response = _with_headers(StreamingHttpResponse(pieces), first, size, found.state_word)
-    if byte_range:
-        response.status_code = 206 if size else 416
-        span = f"{first.offset}-{first.offset + size - 1}" if size else "*"
-        response["Content-Range"] = f"bytes {span}/{first.size}"
-    response["Accept-Ranges"] = "bytes"
-    return as_download(response, f"{found.label}.{stream}.txt")
-
-
-def _range(request: ApiRequest) -> tuple[int, int | None] | None:
-    """The Range header as an offset and a length. None if there is none that is supported, as HTTP asks."""
-    match = _RANGE.fullmatch(request.headers.get("Range", ""))
-    if not match:
-        return None
-    first, last = match.groups()
-    if first and last:
-        return int(first), max(int(last) - int(first) + 1, 0)
-    if first:
-        return int(first), None
-    if last:  # so many bytes from the end
-        return -int(last), int(last)
-    return None
-
-
-def _with_headers(response: HttpResponseBase, piece: output.Piece, size: int, state: str) -> HttpResponseBase:
-    headers = {"Content-Length": size, "X-Offset": piece.offset, "X-Size": piece.size, "X-Job-State": state}
-    for name, value in headers.items():
-        response[name] = str(value)
-    if piece.run:
-        response["X-Run"] = str(piece.run)
-    if piece.note:
-        response["X-Note"] = piece.note.encode("unicode_escape").decode()
-    return response
+    if follow:
+        if length is not None or "Range" in request.headers:
+            raise BadInput("With `follow`, give only `offset`: no `length`, and no Range.")
+        return followed.plainly(request, found.label, stream, offset)
+    place = output.place_of_stream(request.user, found, stream)
+    return ranged_download(request, found, place, offset, length, f"{found.label}.{stream}.txt")
 
 
 @router.get("/jobs/{job}/running-files/{path:name}", openapi_extra=GIVES_BYTES)
@@ -106,10 +71,8 @@ def read_running_file(
 ) -> HttpResponseBase:
     """Part of one of a running job's `transfer_output_files`, with the same headers as its output."""
     found = find_job(job)
-    piece = output.read_running(request.user, found, name, offset, length)
-    return as_download(
-        _with_headers(HttpResponse(piece.data), piece, len(piece.data), found.state_word), name
-    )
+    place = output.place_of_running_file(request.user, found, name)
+    return ranged_download(request, found, place, offset, length, name)
 
 
 @router.get("/jobs/{job}/files", response=JobFiles)
@@ -128,8 +91,8 @@ def list_files(request: ApiRequest, job: str) -> HttpResponse:
 
 @router.get("/jobs/{job}/files/{path:name}", openapi_extra=GIVES_BYTES)
 def download_file(request: ApiRequest, job: str, name: str) -> HttpResponseBase:
-    size, pieces = output.contents(request.user, find_job(job), name)
-    return as_download(StreamingHttpResponse(pieces, headers={"Content-Length": size}), name)
+    found = output.contents(request.user, find_job(job), name)
+    return as_download(StreamingHttpResponse(found.content, headers={"Content-Length": found.size}), name)
 
 
 @router.get("/jobs/{job}/bundle", include_in_schema=False)

@@ -26,7 +26,7 @@ from scheduler.jobs.queries import controlled_job
 from scheduler.jobs.transitions import TRANSITIONS
 from scheduler.models import Job, Run
 from scheduler.models.submissions import Universe
-from scheduler.operations import actions, output
+from scheduler.operations import actions, output, running
 from scheduler.remote import sources, watched_jobs
 from scheduler.remote.sources import Source
 from scheduler.submit import reruns
@@ -121,6 +121,10 @@ def job(request: PageRequest, label: str) -> Context:
         ],
         "earlier_runs": all_runs.count() - len(runs) if len(runs) == history.SHOWN else 0,
         "latest_run": latest,
+        "may_look_in": latest
+        and latest.started_at
+        and found.run_id
+        and not running.refusal(request.user, found),
         "came_back": not runs and output.has_grid_outputs(found),
         "usage": _usage(found, latest),
         "run_seconds": descriptions.run_seconds(found),

@@ -9,35 +9,30 @@ from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET
-from django_htmx.http import reswap, retarget
 
 from caraway.protocol import MOST_LEFT_BEHIND
-from console.common.forms import PageForm, key_field, link
+from console.common.forms import PageForm, key_field
 from console.common.text import as_on_terminal
 from console.live.pages import Context, PageRequest
+from console.live.sockets import PREFIX
 from scheduler.files import spool
 from scheduler.files.agent_requests import MachineAway
+from scheduler.files.places import Piece
 from scheduler.jobs.queries import controlled_job
 from scheduler.models import Job, User
 from scheduler.operations import output
 
 PIECE_BYTES = 64 * 1024
-MAX_SHOWN_BYTES = 16 * PIECE_BYTES  # then the page starts again from the end, to stay quick
-LINE_BYTES = 4096  # of an unfinished line, which is read again with each piece since it may be overwritten
+LINE_BYTES = 4096  # of an unfinished line, which is sent again with each piece since it may be overwritten
 FILES_SHOWN = 200
 _CUT_ESCAPE = re.compile(rb"\x1b(\[[0-?]*)?\Z")
 
 
 class RangeForm(PageForm):
-    """With neither `after` nor `before`, the end of the stream."""
-
-    after = key_field()
     before = key_field()
-    shown = key_field()
-    """How many bytes the page already shows."""
 
 
-def _decode(data: bytes, more_to_come: bool) -> tuple[str, int]:
+def decode(data: bytes, more_to_come: bool) -> tuple[str, int]:
     """The text, and how many bytes were used. A character that is cut short is left for the next piece."""
     text, used = codecs.utf_8_decode(data, "replace", not more_to_come)
     return as_on_terminal(text), used
@@ -50,10 +45,10 @@ def _split_last_line(data: bytes) -> tuple[str, str, int]:
     if len(data) - line_start > LINE_BYTES:  # of a long progress line, only the latest states matter
         resume_at = data.rstrip(b"\r").find(b"\r", len(data) - LINE_BYTES)
     if resume_at < 0:
-        text, used = _decode(data, True)
+        text, used = decode(data, True)
         return text, "", used
     last_line = _CUT_ESCAPE.sub(b"", data[resume_at:])
-    return _decode(data[:line_start], False)[0], _decode(last_line, True)[0], resume_at
+    return decode(data[:line_start], False)[0], decode(last_line, True)[0], resume_at
 
 
 def _earlier(user: User, job: Job, name: str, before: int) -> Context:
@@ -64,50 +59,35 @@ def _earlier(user: User, job: Job, name: str, before: int) -> Context:
     rest_of_line = piece.data[length - 1 :].partition(b"\n")[0]
     if b"\r" in rest_of_line.rstrip(b"\r"):
         data = data[: data.rfind(b"\n") + 1]
-    return {"piece": piece, "text": _decode(data, False)[0], "earlier": piece.offset}
+    return {"piece": piece, "text": decode(data, False)[0], "earlier": piece.offset}
 
 
-def _later(user: User, job: Job, name: str, after: int | None, shown: int) -> Context:
-    """What follows `after`, or else the stream's end; and how to ask for more, if more may come."""
-    piece = output.read(user, job, name, -PIECE_BYTES if after is None else after, PIECE_BYTES)
-    skipped = 0
-    if after is not None and piece.size - after > 4 * PIECE_BYTES:  # it grows faster than anyone reads
-        piece = output.read(user, job, name, -PIECE_BYTES, PIECE_BYTES)
-        skipped = piece.offset - after
-    behind = piece.offset + len(piece.data) < piece.size
-    more = behind or (job.run_id is not None and not piece.note)
-    text, last_line, used = _split_last_line(piece.data) if more else (_decode(piece.data, False)[0], "", 0)
-    return {
-        "piece": piece,
-        "text": text,
-        "last_line": last_line,
-        "skipped": skipped,
-        "earlier": after is None and piece.offset,
-        "next_query": more and f"?after={piece.offset + used}&shown={shown + used}",
-        "delay_ms": 50 if behind else 1000,
-    }
+def continued(address: str, piece: Piece, shown: int) -> Context:
+    """The context that shows a piece of a stream which may grow, and says where to follow it from."""
+    text, last_line, used = _split_last_line(piece.data)
+    socket = f"{PREFIX}{address}?after={piece.offset + used}&shown={shown + used}"
+    return {"text": text, "last_line": last_line, "used": used, "socket": socket}
 
 
 @login_required
 @require_GET
 def stream(request: PageRequest, label: str, name: str) -> HttpResponse:
+    """The stream's end, or what comes before a point. output_socket.py sends what is added."""
     job = controlled_job(request.user, label)
-    params = RangeForm(request.GET).checked()
-    after = params["after"]
-    shown = params["shown"] or 0
-    start_over = shown > MAX_SHOWN_BYTES
-    if start_over:
-        after = None
-        shown = 0
-    if params["before"] is not None:
-        context = _earlier(request.user, job, name, params["before"])
+    before = RangeForm(request.GET).checked()["before"]
+    context: Context = {"address": request.path}
+    if before is not None:
+        return render(request, "jobs/_output.html", context | _earlier(request.user, job, name, before))
+    try:
+        piece = output.read(request.user, job, name, -PIECE_BYTES, PIECE_BYTES)
+    except MachineAway as error:
+        return render(request, "jobs/_output.html", context | {"away": str(error)})
+    context |= {"piece": piece, "earlier": piece.offset}
+    if job.run_id is None:
+        context["text"] = decode(piece.data, False)[0]
     else:
-        try:
-            context = _later(request.user, job, name, after, shown)
-        except MachineAway as error:
-            context = {"away": str(error), "next_query": link(request.GET), "delay_ms": 5000}
-    response = render(request, "jobs/_output.html", context | {"job": job, "stream": name})
-    return reswap(retarget(response, "closest pre"), "innerHTML") if start_over else response
+        context |= continued(request.path, piece, 0)
+    return render(request, "jobs/_output.html", context)
 
 
 @login_required

@@ -7,7 +7,9 @@ import pytest
 from django.urls import reverse
 
 from console.jobs.pages import output as page
+from console.jobs.pages.output_socket import MAX_SHOWN_BYTES, Screen
 from scheduler.files.agent_requests import MachineAway
+from scheduler.files.places import Piece
 from scheduler.operations import output
 
 PROGRESS = b"".join(b"\r%d%%" % step for step in range(3000))
@@ -30,7 +32,7 @@ def written(busy, monkeypatch):
 
     def read(by, job, stream, offset, length):
         start = max(len(data) + offset, 0) if offset < 0 else offset
-        return output.Piece(bytes(data[start : start + length]), start, len(data))
+        return Piece(bytes(data[start : start + length]), start, len(data))
 
     monkeypatch.setattr(output, "read", read)
     return data
@@ -41,18 +43,40 @@ def text_of(markup):
 
 
 @pytest.mark.parametrize(("data", "shown"), CASES, ids=range(len(CASES)))
-def test_a_carriage_return_replaces_its_line_however_the_reads_are_cut(ada, written, data, shown):
+@pytest.mark.parametrize("reconnects", [False, True])
+def test_a_carriage_return_replaces_its_line_however_the_reads_are_cut(data, shown, reconnects):
     step = 1 if len(data) < 100 else 1501
     final = ""
-    query = ""
-    for start in range(0, len(data), step):
-        written += data[start : start + step]
-        answer = ada.get(f"/jobs/1.4/stdout/{query}").text
-        kept, replaced_next = answer.split('hx-get="/jobs/1.4/stdout/?after')
-        query = "?after" + html.unescape(replaced_next.partition('"')[0])
+    screen = Screen("/out/", 0, 0)
+    start = 0
+    for end in range(step, len(data) + step, step):
+        message = screen.add(Piece(data[start:end], start))
+        kept, replaced_next = message.split('data-follow="/live/out/?after=')
         final += text_of(kept)
-        assert "\N{SYMBOL FOR ESCAPE}" not in answer
+        start = end
+        if reconnects:
+            start = int(replaced_next.partition("&")[0])
+            screen = Screen("/out/", start, 0)
+        assert "\N{SYMBOL FOR ESCAPE}" not in message
     assert final + text_of(replaced_next) == shown
+    assert reconnects or final + text_of(screen.finish()) == shown
+
+
+@pytest.mark.parametrize(("piece", "shown", "expected"), [
+    (Piece(b"<b>\n", 100), 0, "<samp>&lt;b&gt;"),
+    (Piece(b"new\n", 2148), 0, "Skipped 2 KB"),
+    (Piece(b"new\n", 0), 0, "data-starts-over"),
+    (Piece(b"new\n", 100), MAX_SHOWN_BYTES + 1, "?before=100"),
+    (Piece(note="It cannot be read."), 0, 'after=100&amp;shown=0"><span class="aside">It cannot be read.'),
+])  # fmt: skip
+def test_the_page_is_told_of_a_gap_a_new_start_and_a_failure(piece, shown, expected):
+    assert expected in Screen("/out/", 100, shown).add(piece)
+
+
+def test_only_a_running_jobs_output_is_followed(ada, written):
+    written += b"one\ntw"
+    assert 'data-follow="/live/jobs/1.4/stdout/?after=4&' in ada.get("/jobs/1.4/stdout/").text
+    assert "data-follow" not in ada.get("/jobs/1.1/stdout/").text
 
 
 @pytest.mark.parametrize(("data", "shown"), CASES[:5], ids=range(5))

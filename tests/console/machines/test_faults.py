@@ -100,7 +100,9 @@ def test_a_job_says_that_its_files_wait_for_the_access_point(grid):
         return grid.value("1.0", "TransferError")
 
     run = run_files.open_run(far.machine, grid.job("1.0").run_id)
-    agent_request = agent_requests.send(home.machine.id, grid.owner, protocol.ListFiles(paths=[]), run=run)
+    agent_request = agent_requests.send(
+        home.machine.id, grid.owner, protocol.WriteFile(path="/a", text=""), run=run
+    )
     home.session.close(said_goodbye=False)
     assert "the access point home is not connected" in error_as_polled()
     home.connect()

@@ -111,6 +111,6 @@ def test_a_dag_that_was_submitted_again_points_to_its_new_run(failed_dag, grid, 
     assert (titles(owner), "Submitted again as #2" in page, "Retry failed nodes" in page) == ([], True, False)
     assert ada.get("/api/v1/submissions/2").json()["dag_exit_code"] == 0
 
-    monkeypatch.setattr(agent_requests, "ask", lambda machine, by, request: (failed_dag.answer(request), b""))
+    monkeypatch.setattr(agent_requests, "ask", lambda machine, by, request: failed_dag.answer(request))
     warnings = dags.retry(owner, Submission.objects.get(id=1), Changes()).warnings
     assert warnings == ["flow.dag was run again as submission 2. What it did is repeated."]

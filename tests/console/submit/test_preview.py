@@ -7,8 +7,7 @@ from posixpath import normpath
 
 import pytest
 
-from caraway.protocol import Answer
-from scheduler.files import agent_requests
+from scheduler.files import agent_requests, reads
 from scheduler.submit import uploads
 
 PROGRAMS = {"/bin/cat", "/usr/bin/python3", "/usr/bin/timeout"}
@@ -22,14 +21,14 @@ def verdict(grid, ada, owner, monkeypatch):
     def answer(machine, user, request):
         yield from ()
         found = {path: 0 for path in request.paths + request.programs if normpath(path) in ON_MACHINES}
-        return Answer(files=found), b""
+        return found
 
     def preview(fields, query="?check"):
         page = ada.post(f"/submit/preview/{query}", {"upload": upload.id} | fields).text
         shown = html.unescape(re.search(r'<div id="verdict".*?</div>', page, re.S)[0])
         return re.search(r"notice (\w+)", shown)[1], shown
 
-    monkeypatch.setattr(agent_requests, "send_and_wait", answer)
+    monkeypatch.setattr(reads, "listing", answer)
     grid.join(is_access_point=True)
     upload = uploads.begin(owner)
     for name in ("run.sh", "a.py"):
@@ -81,7 +80,7 @@ def test_a_machine_that_is_away_proves_nothing(verdict, monkeypatch):
     def away(machine, user, request):
         raise agent_requests.MachineAway
 
-    monkeypatch.setattr(agent_requests, "send_and_wait", away)
+    monkeypatch.setattr(reads, "listing", away)
     colour, shown = verdict({"command": "/bin/cta"})
     assert (colour, "Not checked: /bin/cta" in shown, "?check" in shown) == ("info", True, False)
 

@@ -217,7 +217,7 @@ def test_an_uploaded_dag_is_submitted_again_once_with_a_copy_of_its_files(flow, 
 
 
 def test_a_dag_from_an_access_point_is_submitted_again_from_the_start(flow, ada, monkeypatch):
-    monkeypatch.setattr(agent_requests, "ask", lambda machine, by, request: (flow.answer(request), b""))
+    monkeypatch.setattr(agent_requests, "ask", lambda machine, by, request: flow.answer(request))
     flow.submit(CHAIN)
     flow.finish("a")
     assert ada.post("/submissions/1/again/")["HX-Redirect"] == "/submissions/2/"

@@ -27,6 +27,8 @@ class Rule:
     """For the path. A value that names one of the world's arguments stands for that one."""
     only_reads: bool = False
     """A POST that is open to a read-only token."""
+    needs_full_token: bool = False
+    """A GET that is not."""
     takes_tokens: bool = False
     """As every route under /api/ does."""
 
@@ -71,6 +73,9 @@ RULES = {
     "job-attributes": OWNER,
     "job-terminal": SELF,
     "job-files": OWNER,
+    "job-processes": SELF,
+    "job-folder": SELF,
+    "job-view-file": Rule(SELF, query="path=a"),
     "job-output": Rule(OWNER, arguments={"name": "stdout"}),
     "act-on-job": OWNER,
     "fix-job": OWNER,
@@ -175,6 +180,10 @@ RULES = {
     "api:discard_input": OWNER,
     "api:read_output": OWNER,
     "api:read_running_file": Rule(OWNER, arguments=FILE),
+    "api:follow_output": Rule(OWNER, {"positions": {"stdout": {}}}, only_reads=True),
+    "api:list_processes": Rule(SELF, needs_full_token=True),
+    "api:list_folder": Rule(SELF, needs_full_token=True),
+    "api:read_in_folder": Rule(SELF, arguments=FILE, needs_full_token=True),
     "api:list_files": OWNER,
     "api:download_file": Rule(OWNER, arguments=FILE),
     "api:fetch_outputs": OWNER,
@@ -246,7 +255,6 @@ RULES = {
     "agent/runs/<int:run>/redelivery": AGENT,
     "agent/runs/<int:run>/kept-outputs": AGENT,
     "agent/runs/<int:run>/credentials": AGENT,
-    "agent/runs/<int:run>/stdin/<int:offset>": AGENT,
     "agent/requests/<int:agent_request>/bundle": AGENT,
     "agent/requests/<int:agent_request>/answer": AGENT,
     # The admin site
@@ -272,7 +280,7 @@ RULES = {
 }
 
 _ADMINS_MODELS = """
-    app appjob
+    app appjob interactiverun
     accountinggroup attachedpool cluster concurrencylimit configurationchange configurationsnapshot dag
     drain agentrequest event histogram inlinedescription job keptoutputs keyring launch machine machinetag
     negotiationcycle node notification poolowner poolstate remotecall remotecluster remoteslot remoteusage

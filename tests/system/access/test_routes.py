@@ -14,10 +14,11 @@ from django.test import RequestFactory
 from django.urls import URLResolver, get_resolver, reverse
 from django.utils.regex_helper import normalize
 
-from caraway.errors import NotAllowed
+from caraway.errors import CarawayError, NotAllowed
 from console import admin, routing
 from console.api.root import api
 from console.common.error_statuses import DATABASE_AWAY
+from console.jobs.pages import output_socket
 from console.live.sockets import admit
 from scheduler.execution.registration import machines_of
 from scheduler.models import MachineTag
@@ -76,7 +77,7 @@ def address(world, regex, rule, **changes):
 
 def may(who, name, method, rule):
     if who == "read-only token" and rule.who != ANYONE:
-        takes_tokens = name.startswith("api:") or rule.takes_tokens
+        takes_tokens = (name.startswith("api:") or rule.takes_tokens) and not rule.needs_full_token
         return takes_tokens and "owner" in rule.who and (method == "GET" or rule.only_reads)
     return who in rule.who
 
@@ -98,7 +99,8 @@ def send(world, client, method, path, rule):
             answer = client.generic(method, path, json.dumps(rule.body), "application/json")
         else:
             answer = client.post(path, rule.body) if method == "POST" else client.generic(method, path)
-        text = answer.getvalue().decode(errors="replace")
+        is_followed = getattr(answer, "is_async", False)  # it may never end
+        text = "" if is_followed else answer.getvalue().decode(errors="replace")
     client.cookies = cookies
     if world.restore_spool():
         changes.append("a change to the spool")
@@ -186,17 +188,29 @@ def test_admin_actions_are_for_admins_alone(world, who):
 @every_caller
 def test_each_socket_lets_in_only_its_machine_or_those_who_may_see_its_page(world, who):
     """test_sockets.py opens them for real."""
-    assert list(routing.SOCKETS) == ["^agent$", "^live/"]
+    assert [re.sub(r"\(\?P<(\w+)>[^)]*\)", r"<\1>", route) for route in routing.SOCKETS] == [
+        "^agent$",
+        "^agent/streams$",
+        "^api/v1/jobs/<job>/<kind>$",
+        "^live/jobs/<label>/<name>/$",
+        "^live/",
+    ]
     (machine,) = machines_of([world.tokens.get(who, "")])
     assert type(machine) is (int if "agent" in who else NotAllowed)
     cookie = world.client(who).cookies.output(attrs=[], header="")
     headers = {"host": "localhost", "origin": "http://localhost", "cookie": cookie}
     headers["authorization"] = f"Bearer {world.tokens.get(who)}"
+    encoded = [(key.encode(), text.encode()) for key, text in headers.items()]
+    try:
+        followed = output_socket.locate({"path": "/", "headers": encoded}, "1.1", "stdout")
+    except CarawayError:
+        followed = None
+    assert bool(followed) == (who in rule_of("job-output").who)
     for name, regex, view in ROUTES:
         rule = rule_of(name)
         path, _, query = address(world, regex, rule).partition("?")
         scope = {"path": f"/live{path}", "query_string": query.encode()}
-        visit = admit(scope | {"headers": [(key.encode(), text.encode()) for key, text in headers.items()]})
+        visit = admit(scope | {"headers": encoded})
         parts = visit and visit.render()
         assert bool(parts) == (hasattr(view, "live") and who in rule.who & USERS), name
         assert who not in STRANGERS or world.secret not in str(parts), name

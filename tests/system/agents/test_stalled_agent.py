@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 from benchmarks.pools import running, until
-from scheduler.operations.output import LONGEST_READ
+from caraway.protocol.multiplexing import WINDOW
 from tests.support.commands import RUNNING, reaches, submit
 from tests.support.rest_calls import call
 
@@ -77,9 +77,9 @@ def test_the_server_answers_others_while_many_wait_for_a_stalled_agents_output(s
         assert all("harvest" in each.result() for each in waiting)
 
 
-def test_output_that_takes_several_reads_of_an_agent_arrives_whole(pool, work):
+def test_output_that_is_many_times_a_streams_window_arrives_whole(pool, work):
     expected = "".join(f"{number}\n" for number in range(1, 2_500_001))
-    assert len(expected) > 2 * LONGEST_READ
+    assert len(expected) > 10 * WINDOW
     job = running_with_output(pool, work, "seq 2500000", len(expected))
     is_whole = call(pool, "GET", f"/jobs/{job}/output/stdout").text == expected
     assert is_whole

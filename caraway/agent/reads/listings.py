@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from caraway.agent.accounts import Account
-from caraway.protocol import FindFiles, ListChanged, Source
+from caraway.protocol import Source
+from caraway.protocol.reads import FindFiles, ListChanged
 from caraway.transfer import reader
 from caraway.transfer.bundles import FileError, Kind
 

@@ -1,0 +1,1 @@
+"""Streams that only read: a user's files, and a run's folder and processes."""
