@@ -19,6 +19,15 @@ from contextlib import contextmanager, suppress
 from caraway.protocol.terminals import MOST_DATA
 
 STDIN, STDOUT, STDERR = 0, 1, 2
+# Turns off what an editor that was cut short leaves on: mouse, focus and paste reports, and a hidden cursor
+PLAIN_MODES = b"\x1b[?1000;1002;1003;1004;1006;2004l\x1b[?25h\x1b[0m\r\n"
+
+
+def fill_closed_streams() -> None:
+    """Put /dev/null in place of any that is closed, or the next file to be opened would pass for it."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= STDERR:
+        pass
+    os.close(descriptor)
 
 
 def window_size() -> tuple[int, int]:
@@ -41,6 +50,12 @@ def raw_mode() -> Iterator[None]:
     finally:
         with suppress(termios.error):  # its window has been closed
             termios.tcsetattr(STDIN, termios.TCSADRAIN, modes)
+
+
+def reset_modes() -> None:
+    with suppress(OSError):
+        if os.isatty(STDOUT):
+            os.write(STDOUT, PLAIN_MODES)
 
 
 class Escape:

@@ -72,6 +72,7 @@ def run_terminal(
     async def run() -> int:
         return await _Session(client, job, request).run()
 
+    local_terminal.fill_closed_streams()
     return asyncio.run(run())
 
 
@@ -106,6 +107,8 @@ class _Session:
             working = asyncio.create_task(self._run_to_end())
             either: list[asyncio.Future[Any]] = [working, self._failure]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if self._is_raw and self._has_begun and (self._failure.done() or working.exception()):
+                self._undo.callback(local_terminal.reset_modes)
             if not self._failure.done():
                 return working.result()
             if self._lost_at is None:  # so that it can hang up

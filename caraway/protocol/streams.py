@@ -59,7 +59,7 @@ class TerminalRequest(RunEntry, kw_only=True):
     must_exist: bool = False  # the client has been connected, so a new session would be a surprise
     offset: Amount = 0  # of the output that it wants first. If that is gone, it gets the oldest that is kept
     # The most output that it wants beyond its last SEEN. With 0 it sends none, and may miss output on a break
-    window: Annotated[int, Meta(ge=0, le=4 << 20)] = 0
+    window: Annotated[int, Meta(ge=0, le=2 << 20)] = 0
     command: Word = ""  # a line for the account's shell. Empty: the shell itself
     shells: Annotated[list[Word], Meta(max_length=16)] = []  # to try before the account's own
     greets: bool = False  # the output begins with a line that names the job and its pid

@@ -21,6 +21,7 @@ class Scrollback:
     def make(cls, window: int = 0) -> "Scrollback":
         """One that holds all that a client may have yet to see. It takes memory only as it fills."""
         descriptor = os.memfd_create("scrollback")
+        os.fchmod(descriptor, 0)  # or any job could have the agent open it for it, as /proc/self/fd/N
         os.ftruncate(descriptor, _COUNTS.size + max(window, LEAST_BYTES))
         return cls(descriptor)
 

@@ -21,10 +21,11 @@ from caraway.protocol.multiplexing import Stream
 from caraway.protocol.streams import TerminalRequest
 from caraway.protocol.terminals import TerminalExit
 
-MOST_SESSIONS = 64  # in one run
+MOST_SESSIONS = 256  # of one owner's, since their scrollback is not charged to a job
 OPEN_FILES = 16384  # a session takes up to four
 POLL_SECONDS = 0.02
 ORDER_SECONDS = 10.0
+PROGRAM_SECONDS = 60.0  # for a container to start, or a checkpoint to be saved
 GONE = TerminalExit(code=None, reason="This session has ended.")
 
 Key = tuple[int, str]  # the run, and the client's name for the session
@@ -38,6 +39,7 @@ class Terminals:
         self._live = live
         self._seen = seen
         self._sessions: dict[Key, Session] = {}
+        self._owners: dict[Key, str] = {}
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
 
@@ -55,12 +57,15 @@ class Terminals:
     async def serve(self, request: TerminalRequest, stream: Stream) -> None:
         key = request.run, request.session
         await self._await_order(request.run)
+        deadline = steady_time() + PROGRAM_SECONDS
         while key not in self._sessions:
             run = self._live.get(request.run)
             if run is None or run.finished or request.must_exist:
                 await stream.write(exit_message(GONE if run and not run.finished else JOB_ENDED))
                 return
             if not await self._start(run, request):
+                if steady_time() > deadline:
+                    raise Conflict("The job has no process to join at the moment. Try again later.")
                 await asyncio.sleep(POLL_SECONDS)
         await self._sessions[key].serve(request, stream, partial(self._note_use, request.run))
 
@@ -97,7 +102,7 @@ class Terminals:
             if key in self._sessions:  # its client called twice
                 _discard(preparing)
                 return True
-            self._make_room(run.spec.id)
+            self._make_room(run.spec.owner)
             scrollback = Scrollback.make(request.window)
         except (Conflict, OSError):
             _discard(preparing)
@@ -118,12 +123,12 @@ class Terminals:
         # The oldest first, so that the job's own program comes before any earlier session's
         return commands.prepare(run, request, [pid for root in roots for pid in with_descendants([root])])
 
-    def _make_room(self, run_id: int) -> None:
-        sessions = self._of(run_id)
+    def _make_room(self, owner: str) -> None:
+        sessions = [self._sessions[key] for key, each in self._owners.items() if each == owner]
         if len(sessions) >= MOST_SESSIONS:
             stalest = min(sessions, key=lambda session: session.expires_at)
             if stalest.is_attached:
-                raise Conflict(f"The job has {MOST_SESSIONS} terminals open, which is the most. Close one.")
+                raise Conflict(f"You have {MOST_SESSIONS} terminals open on its machine, which is the most.")
             stalest.close()
 
     def _add(
@@ -149,11 +154,14 @@ class Terminals:
 
         def remove() -> None:
             del self._sessions[run_id, name]
+            self._owners.pop((run_id, name), None)
             on_close()
 
         if earlier := self._sessions.get((run_id, name)):
             earlier.close()
         self._sessions[run_id, name] = Session(ends, scrollback, exited, send_signal, remove, on_end_of_input)
+        if run := self._live.get(run_id):
+            self._owners[run_id, name] = run.spec.owner
 
     def take_over(self, visit_id: int) -> None:
         """Carry on with an earlier agent's session if it has a pty, and otherwise hang up on it."""

@@ -79,6 +79,7 @@ def test_rsync_copies_both_ways_and_a_closed_pipe_ends_the_command(pool, work, j
     pool.run("rsync", "-e", "condor_ssh_to_job", f"{job}:my data", "back", cwd=here)
     assert (work / "my data").read_bytes() == (here / "back").read_bytes() == data
 
+    assert pool.run("sh", "-c", f"condor_ssh_to_job {job} wc -c <&-").stdout == "0\n"
     script = f"condor_ssh_to_job {job} 'echo $$; exec timeout 60 yes' | head -1"
     done = pool.run("sh", "-c", script)
     assert done.stderr == ""
