@@ -14,11 +14,14 @@ from django.http.request import split_domain_port, validate_host
 
 from caraway.errors import Conflict
 from caraway.loopback import is_loopback
+from console.common.apps_url import DEFAULT_PORTS
 from console.live.asgi_types import Scope
 
 LOOPBACK_HOST = "apps.localhost"
 """Browsers take every name under `localhost` to loopback, without DNS, and keep its cookies apart."""
-_DEFAULT_PORTS = {"http": "80", "https": "443"}
+GREETING_PATH = "/.caraway/greeting"
+TICKET_PATH = "/.caraway/ticket"
+PROBE_PATH = "/.caraway/probe"  # for `caraway doctor`
 
 
 def header(scope: Scope, name: bytes) -> str:
@@ -29,7 +32,7 @@ def header(scope: Scope, name: bytes) -> str:
 def origin(scheme: str, host: str) -> str:
     """The origin as a browser spells it. `host` may have a port."""
     name, port = split_domain_port(host)
-    return f"{scheme}://{name}" if port in ("", _DEFAULT_PORTS[scheme]) else f"{scheme}://{name}:{port}"
+    return f"{scheme}://{name}" if port in ("", str(DEFAULT_PORTS[scheme])) else f"{scheme}://{name}:{port}"
 
 
 def is_secure(scope: Scope) -> bool:

@@ -7,7 +7,7 @@ from urllib.parse import SplitResult, urlsplit
 from django.core.exceptions import ImproperlyConfigured
 
 PORT = 8443  # as in deploy/nginx/caraway.conf
-_DEFAULT_PORTS = {"http": 80, "https": 443}
+DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def apps_url(given: str, public_url: str) -> str:
@@ -37,4 +37,4 @@ def apps_url(given: str, public_url: str) -> str:
 
 
 def _host_and_port(parts: SplitResult) -> tuple[str | None, int | None]:
-    return parts.hostname, parts.port or _DEFAULT_PORTS.get(parts.scheme)
+    return parts.hostname, parts.port or DEFAULT_PORTS.get(parts.scheme)
