@@ -60,7 +60,7 @@ services:
   nginx:
     image: nginx:stable
     restart: unless-stopped
-    ports: ["80:80", "443:443"]
+    ports: ["80:80", "443:443", "8443:8443"] # the last is for apps
     volumes:
       - ./nginx/caraway.conf:/etc/nginx/conf.d/default.conf:ro
       - ./nginx/upstream-compose.conf:/etc/nginx/conf.d/upstream.conf:ro

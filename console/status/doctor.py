@@ -16,7 +16,7 @@ from websockets.sync.client import connect
 from caraway import protocol
 from caraway.errors import CarawayError
 from console.accounts.proxy import SHORTEST_SECRET
-from console.status import connections, external_services, findings, isolation
+from console.status import apps_origin, connections, external_services, findings, isolation
 from console.status.findings import Finding
 from console.status.schema import lacks_migrations
 from scheduler.maintenance import spool_check
@@ -131,6 +131,7 @@ _WITHOUT_DATABASE: dict[str, Check] = {
     "Folders": _folders,
     "Redis": findings.broker,
     "Public address": _address,
+    "Apps' address": apps_origin.check,
 }
 _WITH_DATABASE: dict[str, Check] = {
     "Standby": findings.restored_copy,
@@ -154,6 +155,7 @@ def examine() -> Iterator[tuple[str, list[Finding]]]:
         findings.broker: not settings.EMBEDDED,
         _postgresql: not settings.EMBEDDED,
         _address: bool(settings.PUBLIC_URL),
+        apps_origin.check: bool(settings.APPS_URL),
         _mail: settings.SENDS_MAIL,
     }
     database_findings = list(_database())

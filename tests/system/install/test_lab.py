@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks.pools import until
 from tests.support.commands import script
 from tests.support.manual import blocks
+from tests.system.install.jupyter import check_a_notebook_is_run_saved_and_kept
 from tests.system.install.lab import Lab, without_pip
 from tests.system.install.network import SERVER_NAME, URL
 
@@ -38,6 +39,7 @@ def test_the_guide_makes_a_lab_that_serves_people_and_survives_an_upgrade(top, c
     check_a_browser_runs_a_job(lab)
     assert "Jobs: 4." in lab.back_up()
     check_the_job_outlasts_an_upgrade(lab, top)
+    check_a_notebook_is_run_saved_and_kept(lab)
     check_stopped_processes_are_reported(lab)
 
 
@@ -105,6 +107,7 @@ def check_the_job_outlasts_an_upgrade(lab, top):
     expect(lab.page.locator("main .badge.held").first).to_be_visible()
     doctor = lab.doctor()
     assert doctor.returncode == 0, doctor.stdout
+    assert "ok       Apps' address" in doctor.stdout
 
     logs = top.glob("head-caraway-w*.log")  # of the web processes and the workers
     logged = [json.loads(line) for log in logs for line in log.read_text().splitlines()]
@@ -119,4 +122,5 @@ def check_stopped_processes_are_reported(lab):
     doctor = lab.doctor()
     assert doctor.returncode == 1
     assert "Start nginx" in doctor.stdout
+    assert f"No app can be opened, since {URL}:8443 does not answer" in doctor.stdout
     assert "`caraway beat`" in doctor.stdout
