@@ -6,28 +6,10 @@ import re
 from playwright.sync_api import expect
 
 from tests.browser.steps import click
+from tests.system.install.app_scripts import console_ways_open_to, plant_cookies
 from tests.system.install.network import URL
 
 APPS_URL = f"{URL}:8443"
-
-# What a script in a notebook could try, on the host name that it shares with the console
-_TRY_THE_CONSOLE = """async (url) => {
-    const cookies = document.cookie.split("; ").map((cookie) => cookie.split("=")[0]);
-    for (const name of ["__Host-Http-sessionid", "__Host-Http-csrftoken"])
-        for (const path of ["/", "/jobs/"]) document.cookie = `${name}=planted; Secure; Path=${path}`;
-    const works = (call) => call.then(() => true, () => false);
-    const socket = new WebSocket(`${url.replace("http", "ws")}/live/jobs/`);
-    const opening = new Promise((opened, failed) => Object.assign(socket, {onopen: opened, onerror: failed}));
-    const unread = {mode: "no-cors", credentials: "include"};
-    return {
-        cookies: cookies.filter((name) => /session|csrf|caraway/.test(name)),
-        socket: await works(opening),
-        call: await works(fetch(`${url}/api/v1/jobs`, {credentials: "include"})),
-        embedding: await works(fetch(`${url}/api/v1/jobs`, unread)),
-        page: (await fetch("/jobs/")).ok,
-        form: await works(fetch(`${url}/sign-out/`, {method: "POST", ...unread})),
-    };
-}"""
 
 
 def check_a_notebook_is_run_saved_and_kept(lab):
@@ -51,7 +33,8 @@ def check_a_notebook_is_run_saved_and_kept(lab):
     with jupyter.expect_response(lambda it: it.request.method == "PUT" and "contents/Untitled" in it.url):
         jupyter.keyboard.press("Control+s")
 
-    assert not any(jupyter.evaluate(_TRY_THE_CONSOLE, URL).values())
+    assert console_ways_open_to(jupyter, URL) == []
+    plant_cookies(jupyter, "__Host-Http-sessionid", "__Host-Http-csrftoken")
     assert "planted" not in {cookie["value"] for cookie in page.context.cookies()}
 
     click(page, "End")
