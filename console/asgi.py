@@ -26,7 +26,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
 django.setup(set_prefix=False)
 
 from console import routing  # noqa: E402
-from console.app_proxy import console_guard  # noqa: E402
+from console.app_proxy import console_guard, origins  # noqa: E402
 from console.live import request_bodies  # noqa: E402
 from console.live.asgi_types import Receive, Send  # noqa: E402
 from console.live.requests import ViewThreads  # noqa: E402
@@ -138,10 +138,15 @@ _requests = _router({"^(?=agent/)": _transfer, "": _on_threads})
 _BY_PROTOCOL: dict[str, Any] = {
     "http": _http,
     "websocket": _router(routing.SOCKETS | {"": _no_such_socket}),
-    "lifespan": _lifespan,
 }
 
 
 async def application(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
-    if scope["type"] == "lifespan" or not await console_guard.refuses(scope, send):
+    if scope["type"] == "lifespan":
+        await _lifespan(scope, receive, send)
+    elif origins.is_for_apps(scope):
+        from console.app_proxy import gateway  # a pool that runs no apps never loads it
+
+        await gateway.application(scope, receive, send)
+    elif not await console_guard.refuses(scope, send):
         await _BY_PROTOCOL[scope["type"]](scope, receive, send)

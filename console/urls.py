@@ -7,6 +7,7 @@ from console.api.root import api
 
 urlpatterns = [
     path("", include("console.accounts.urls")),
+    path("", include("console.app_proxy.urls")),
     path("", include("console.dags.urls")),
     path("", include("console.files.urls")),
     path("", include("console.interactive.urls")),

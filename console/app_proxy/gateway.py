@@ -65,7 +65,8 @@ def _address(scope: Scope, end_of_path: str = "") -> str:
 
 
 def _sealed(scope: Scope) -> str:
-    return parse_qs(scope["query_string"].decode("latin-1")).get("t", [""])[0]
+    query: str = scope["query_string"].decode("latin-1")
+    return parse_qs(query).get("t", [""])[0]
 
 
 def _held_pass(scope: Scope) -> passes.Pass | None:

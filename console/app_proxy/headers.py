@@ -25,9 +25,13 @@ _NOT_FROM_APPS = _OF_ONE_CONNECTION | frozenset(
 _NOT_FROM_APPS_PREFIXES = (b"x-accel-", b"sec-websocket-")
 
 
-def _end_to_end(headers: Iterable[Header], dropped: frozenset[bytes], prefixes: tuple[bytes, ...]) -> list[Header]:
+def _end_to_end(
+    headers: Iterable[Header], dropped: frozenset[bytes], prefixes: tuple[bytes, ...]
+) -> list[Header]:
     lowered = [(key.lower(), value) for key, value in headers]
-    named = {name.strip().lower() for key, value in lowered if key == b"connection" for name in value.split(b",")}
+    named = {
+        name.strip().lower() for key, value in lowered if key == b"connection" for name in value.split(b",")
+    }
     dropped |= named - {b"content-length", b"host"}
     return [(key, value) for key, value in lowered if key not in dropped and not key.startswith(prefixes)]
 
@@ -54,7 +58,9 @@ def to_app(scope: Scope, endpoint: Endpoint) -> list[Header]:
 def from_app(headers: Iterable[Header], scope: Scope, endpoint: Endpoint) -> Iterator[Header]:
     for key, value in _end_to_end(headers, _NOT_FROM_APPS, _NOT_FROM_APPS_PREFIXES):
         if key == b"set-cookie":
-            if cookie := cookies.confined(value, endpoint.base_path, strips_base_path=endpoint.strips_base_path):
+            if cookie := cookies.confined(
+                value, endpoint.base_path, strips_base_path=endpoint.strips_base_path
+            ):
                 yield key, cookie
         elif key == b"service-worker-allowed":  # a wider one would outlive the job, and see later apps
             yield key, endpoint.base_path.encode()

@@ -47,7 +47,9 @@ def open_app(request: PageRequest, label: str) -> HttpResponse:
         raise BadInput("This link is damaged. Open the app from the Interactive page.")
 
     address = f"{apps_origin}{step}?{urlencode({'t': sealed})}"
-    response = render(request, "app_proxy/opening.html", {"label": label, "origin": apps_origin, "next": address})
+    response = render(
+        request, "app_proxy/opening.html", {"label": label, "origin": apps_origin, "next": address}
+    )
     # Not a redirect: after a form, such as the sign-in's, the content policy allows none to another origin
     response["Refresh"] = f"0; url={address}"
     return response

@@ -11,6 +11,7 @@ from websockets.exceptions import WebSocketException
 from websockets.frames import EXTERNAL_CLOSE_CODES, CloseCode, Frame, Opcode
 from websockets.http11 import Request, Response
 from websockets.protocol import Event, State
+from websockets.typing import Subprotocol
 from websockets.uri import parse_uri
 
 from caraway.errors import BadInput, CarawayError
@@ -28,7 +29,7 @@ LARGEST_MESSAGE = 64 << 20  # each is held whole, since ASGI has no parts of one
 class _AppSocket:
     """The client's end of a WebSocket, on a stream."""
 
-    def __init__(self, stream: Stream, subprotocols: list[str]) -> None:
+    def __init__(self, stream: Stream, subprotocols: list[Subprotocol]) -> None:
         self._stream = stream
         self.protocol = ClientProtocol(
             parse_uri("ws://app"), subprotocols=subprotocols or None, max_size=LARGEST_MESSAGE

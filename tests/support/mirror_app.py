@@ -1,4 +1,4 @@
-"""A stand-in for an app, run as `python mirror_app.py SOCKET`. It tells what it was sent, and does as asked."""
+"""A stand-in for an app, run as `python mirror_app.py SOCKET`. It tells what it was sent."""
 
 import hashlib
 import json

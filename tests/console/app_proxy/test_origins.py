@@ -12,7 +12,13 @@ from console.common.apps_url import apps_url
 
 def request(host, *, port=8000, scheme="http", **headers):
     fields = [(key.encode(), value.encode()) for key, value in ({"host": host} | headers).items()]
-    return {"type": "http", "scheme": scheme, "server": ("", port), "raw_path": b"/jobs/5.0/", "headers": fields}
+    return {
+        "type": "http",
+        "scheme": scheme,
+        "server": ("", port),
+        "raw_path": b"/jobs/5.0/",
+        "headers": fields,
+    }
 
 
 @pytest.mark.parametrize(
@@ -102,7 +108,10 @@ def test_the_console_deletes_a_planted_cookie_and_does_not_use_it(cookie):
         ("a=1; path=/; Domain=pool.test", False, "a=1; Path=/apps/5.0/"),
         ("a=1; Path=/apps/5.01", False, "a=1; Path=/apps/5.0/"),
         ("a=1; Path=/auth", True, "a=1; Path=/apps/5.0/auth"),
-        *((f"{name}=1", False, None) for name in ("sessionid", "__Host-Http-csrftoken", " caraway-apps ", "")),
+        *(
+            (f"{name}=1", False, None)
+            for name in ("sessionid", "__Host-Http-csrftoken", " caraway-apps ", "")
+        ),
         ("sessionid", False, None),
     ],
 )

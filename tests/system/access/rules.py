@@ -73,6 +73,7 @@ RULES = {
     "job-attributes": OWNER,
     "job-terminal": SELF,
     "job-files": OWNER,
+    "open-app": Rule(SELF, arguments={"label": "1.1"}),
     "job-processes": SELF,
     "job-folder": SELF,
     "job-view-file": Rule(SELF, query="path=a"),

@@ -23,7 +23,7 @@ for name, strips in (("mirror", False), ("rooted", True)):
     App.objects.update_or_create(name=name, defaults=fields | dict(secret_header="X-Key: key $APP_SECRET"))
 admin = User.objects.filter(is_superuser=True)[0]
 owner = User.objects.update_or_create(
-    username="app-owner", defaults=dict(unix_account=admin.unix_account, is_active=True)
+    username="app-owner", defaults=dict(unix_account=admin.unix_account, is_active=True, password="!")
 )[0]
 def session(user):
     client = Client()
@@ -46,7 +46,9 @@ class Site:
         answers = [self.pool.api("POST", f"/apps/{app}/jobs", {"folder": "new"}, self.token) for app in apps]
         assert {status for status, _ in answers} == {201}, answers
         labels = [job["id"] for _, job in answers]
-        until(lambda: {self.pool.api("GET", f"/app-jobs/{it}")[1]["state"] for it in labels} == {"ready"}, 120)
+        until(
+            lambda: {self.pool.api("GET", f"/app-jobs/{it}")[1]["state"] for it in labels} == {"ready"}, 120
+        )
         return labels
 
     def browser_in(self, label, session=None):
@@ -270,6 +272,7 @@ def test_ending_the_job_closes_the_app(site):
 
 def test_disabling_the_owner_closes_the_app(site, browser):
     def disable():
-        assert site.pool.api("PATCH", "/users/app-owner", {"is_active": False})[0] == 200
+        status, answer = site.pool.api("PATCH", "/users/app-owner", {"is_active": False})
+        assert status == 200, answer
 
     assert check_is_put_out(browser, site.mirror, disable, 401) == 4401

@@ -26,7 +26,9 @@ def check_a_notebook_is_run_saved_and_kept(lab):
     label = re.search(r"/apps/([\d.]+)/", jupyter.url)[1]
 
     jupyter.locator(".jp-LauncherCard[data-category=Notebook]").first.click()
-    expect(jupyter.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")).to_be_visible(timeout=120_000)
+    expect(jupyter.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")).to_be_visible(
+        timeout=120_000
+    )
     jupyter.locator(".jp-Cell .cm-content").fill("import os; print(os.uname().nodename, 6 * 7)")
     jupyter.keyboard.press("Shift+Enter")
     expect(jupyter.locator(".jp-OutputArea-output")).to_have_text(re.compile(r"node\d 42"))

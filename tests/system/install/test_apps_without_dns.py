@@ -27,7 +27,9 @@ def head(top, closing):
 
 @pytest.fixture
 def page(head, top, closing):
-    chromium = script(top / "chromium", f'exec nsenter --target={head.pid} --net chromium-headless-shell "$@"')
+    chromium = script(
+        top / "chromium", f'exec nsenter --target={head.pid} --net chromium-headless-shell "$@"'
+    )
     playwright = closing.enter_context(sync_playwright())
     browser = playwright.chromium.launch(executable_path=chromium, args=["--no-proxy-server"])
     closing.callback(browser.close)
