@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import os
 import queue
+import re
 import select
 import termios
 import threading
@@ -28,6 +29,11 @@ def fill_closed_streams() -> None:
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= STDERR:
         pass
     os.close(descriptor)
+
+
+def terminal_type() -> str:
+    term = os.environ.get("TERM", "")
+    return term if re.fullmatch(r"[\w.+-]{1,64}", term, re.ASCII) else "xterm"
 
 
 def window_size() -> tuple[int, int]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import json
 import os
-import re
 import secrets
 import signal
 import time
@@ -57,7 +56,6 @@ def run_terminal(
 
     Raises SessionLost or Interrupted, or what REST would if the session cannot begin.
     """
-    term = os.environ.get("TERM", "")
     request = {
         "session": session or secrets.token_urlsafe(16),
         "must_exist": bool(session),
@@ -66,7 +64,7 @@ def run_terminal(
         "shells": list(shells),
         "greets": greets,
         "has_pty": has_pty,
-        "term": term if re.fullmatch(r"[\w.+-]{1,64}", term, re.ASCII) else "xterm",
+        "term": local_terminal.terminal_type(),
     }
 
     async def run() -> int:

@@ -1,6 +1,8 @@
-"""What an agent is told about the run of an interactive job."""
+"""What an agent is told about a run that a person attends."""
 
 from msgspec import Struct
+
+OWN_SESSION = "own-program"
 
 
 class Interactive(Struct, kw_only=True):
@@ -8,3 +10,11 @@ class Interactive(Struct, kw_only=True):
 
     use_seconds: float  # the least time between two reports that it was used
     abandon_seconds: float | None = None  # it is ended after so long with no terminal attached
+
+
+class OwnTerminal(Struct, kw_only=True):
+    """The job's own program gets a pty, to which a client connects as to the session OWN_SESSION."""
+
+    term: str
+    rows: int
+    columns: int

@@ -15,7 +15,7 @@ from caraway.protocol.containers import Container
 from caraway.protocol.credentials import Credentials
 from caraway.protocol.environment_file import EnvironmentFile
 from caraway.protocol.files import Checkpointing, Transfer
-from caraway.protocol.interactive import Interactive
+from caraway.protocol.interactive import Interactive, OwnTerminal
 from caraway.protocol.machine_settings import MachineSettings
 from caraway.protocol.reads import InputWanted
 from caraway.protocol.streams import OpenStreamLink
@@ -296,6 +296,7 @@ class RunSpec(Struct, kw_only=True):
     checkpointing: Checkpointing | None = None
     app: App | None = None
     interactive: Interactive | None = None
+    terminal: OwnTerminal | None = None
     resources: Resources = Resources()
     gpus: list[str] = []  # its own, as CUDA_VISIBLE_DEVICES names them
     keeps_relative_executable: bool = False  # USER_JOB_WRAPPER is to find it
@@ -319,6 +320,7 @@ class Orders(Message, kw_only=True):
     resume: list[int] = []
     recall: list[int] = []  # prefetched runs to give back, as STOPPED, unless they have begun
     check: list[int] = []  # to be answered with Progress if they are still running
+    warnings: dict[int, str] = {}  # to show in interactive runs' terminals
     discard: list[int] = []  # stopped runs whose files need not be sent, even if their programs had ended
 
 

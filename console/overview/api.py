@@ -13,6 +13,7 @@ from console.overview import attention
 from console.overview.entries import Window
 from scheduler.config import knobs
 from scheduler.maintenance import samples
+from scheduler.operations import entry
 from scheduler.operations.submit import find_access_point
 from scheduler.remote import sources
 
@@ -28,6 +29,7 @@ class Pool(Output):
     uid_domain: str
     file_system_domain: str | None
     """That of the machine named as `access_point`, if it is one."""
+    allows_terminals: bool
 
 
 class Sample(Output):
@@ -70,6 +72,7 @@ def get_pool(request: ApiRequest, access_point: str = "") -> Pool:
         role=request.user.role,
         uid_domain=knobs().text("UID_DOMAIN"),
         file_system_domain=machine.domain if machine else None,
+        allows_terminals=not entry.Kind.TERMINAL.refusal(knobs()),
     )
 
 

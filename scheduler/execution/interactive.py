@@ -9,15 +9,17 @@ from caraway.language.interactive import END_REASON, FOR_A_COMMAND, is_interacti
 from caraway.language.values import is_true
 from caraway.protocol import Ended, Ending
 from caraway.protocol.hold_codes import HoldCode
-from caraway.protocol.interactive import Interactive
+from caraway.protocol.interactive import Interactive, OwnTerminal
 from scheduler.config import knobs
 from scheduler.files import undelivered
+from scheduler.files.plans import FilePlan
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.ledger import Ledger
+from scheduler.jobs.ledger import Ledger, with_clusters
 from scheduler.models import Event, InteractiveRun, Job, Run, State
-from scheduler.policy.interactive import Limits
+from scheduler.policy.interactive import Limits, time_left
 
+LARGEST_TERMINAL = 2**16 - 1
 LONGEST_USE_SECONDS = 60.0
 LONGEST_GRACE_SECONDS = 20.0  # someone may be waiting for its files
 
@@ -31,6 +33,26 @@ def plan_of(ad: JobAd) -> Interactive | None:
         use_seconds=min(Limits.of(settings).idle / 10, LONGEST_USE_SECONDS),
         abandon_seconds=settings.number("INTERACTIVE_ABANDON_TIME") if is_for_a_command else None,
     )
+
+
+def terminal_of(plan: FilePlan) -> OwnTerminal | None:
+    """The terminal that `caraway run` asks for its command, which does not make the job interactive."""
+    if not plan.ad.get("terminalfromclient") or plan.follows_input:
+        return None
+
+    def length(name: str, usual: int) -> int:
+        return int(min(max(plan.ad.number(name) or usual, 1), LARGEST_TERMINAL))
+
+    rows, columns = length("TerminalRows", 24), length("TerminalColumns", 80)
+    return OwnTerminal(term=plan.text("TerminalFromClient") or "xterm", rows=rows, columns=columns)
+
+
+def warnings_for(run_ids: list[int]) -> dict[int, str]:
+    """By run, the warning of each that is near a limit. It goes with the check that the warning asks for."""
+    jobs = with_clusters(Job.objects.filter(run__in=run_ids, run__interactive__isnull=False))
+    return {
+        job.run_id: left.warning for job in jobs if job.run_id and (left := time_left(job)) and left.warning
+    }
 
 
 def may_run_again(job: Job) -> bool:

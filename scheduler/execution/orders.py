@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Sequence
 from caraway import protocol
 from scheduler.compiled_queries.execution import RunOrder
 from scheduler.db import by_id
-from scheduler.execution.interactive import may_run_again
+from scheduler.execution.interactive import may_run_again, warnings_for
 from scheduler.execution.run_spec import run_specs, stop_signals
 from scheduler.jobs.ledger import with_clusters
 from scheduler.jobs.run_details import with_details
@@ -143,6 +143,8 @@ class SentOrders:
         checks = {(run.id, run.checked_at) for run in at_agent if run.checked_at is not None}
         discards = {run.id for run in at_agent if run.discarded}
         orders.check += sorted(run_id for run_id, _ in checks - self._checks)
+        if orders.check:
+            orders.warnings = warnings_for(orders.check)
         orders.discard += sorted(discards - self._discards)
         self._checks = checks
         self._discards = discards

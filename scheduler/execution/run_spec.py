@@ -121,6 +121,8 @@ def _spec(run: Run, plan: FilePlan, machine_ad: Ad) -> RunSpec:
         to_check = {name: text for name, text in ad.items() if name.lower() in _CHECKED_AT_START}
         check_attributes(to_check, plan.ad)
     environment = _environment(run, job_environment(plan.text("Env"), plan.text("Environment")))
+    if terminal := interactive.terminal_of(plan):
+        environment["TERM"] = terminal.term
     if own_credentials := credentials.of(plan):
         environment |= own_credentials.environment(SCRATCH)
     spec = RunSpec(
@@ -148,6 +150,7 @@ def _spec(run: Run, plan: FilePlan, machine_ad: Ad) -> RunSpec:
         environment_file=_environment_file(plan),
         checkpointing=checkpoints.checkpointing_of(plan.ad),
         interactive=interactive.plan_of(plan.ad),
+        terminal=terminal,
         resources=resources_of(run, plan.ad),
         gpus=_gpus(run),
         keeps_relative_executable=is_true(plan.ad.value("PreserveRelativeExecutable")),

@@ -185,6 +185,7 @@ def _warn(
     clocks.save()
     warning = _warning(job, clocks, limits, limit, ledger.now)
     lifecycle.warn(ledger, job, warning)
+    lifecycle.request_check(ledger, job)  # which carries the warning to its terminals
     notify(job, warning)
 
 

@@ -77,6 +77,7 @@ def _set_up(run: Run, runtime: Runtime, image: Image, job: Command, tools: list[
         directory=view.path(view.directory),
         has_network=container.has_network,
         has_gpus=has_gpus,
+        has_terminal=run.spec.terminal is not None,
     )
     start = [*shim.tool("sh"), view.path(f"{state}/start.sh")]
     return runtime.run(enclosure, [*start, *_inner_words(job.words, container, image, view)])

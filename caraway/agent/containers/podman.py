@@ -97,7 +97,11 @@ class Podman(Runtime):
         flags = [
             "--interactive",
             "--env-host",
-            "--log-driver=passthrough",
+            *(
+                ["--tty", "--detach-keys=", "--log-driver=none"]
+                if enclosure.has_terminal
+                else ["--log-driver=passthrough"]
+            ),
             "--pid=host",  # the first process of a namespace would ignore the signals that it does not handle
             "--uts=host",
             "--cgroupns=host",

@@ -55,6 +55,7 @@ class Enclosure:
     directory: str  # as the container sees it
     has_network: bool = True
     has_gpus: bool = False
+    has_terminal: bool = False
 
 
 class Command(NamedTuple):

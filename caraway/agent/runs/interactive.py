@@ -17,7 +17,7 @@ TICK_SECONDS = 1.0
 
 
 async def watch(
-    run: Run, plan: Interactive, outbox: Outbox, is_attended: Callable[[], bool], stop: Callable[[], None]
+    run: Run, plan: Interactive, outbox: Outbox, terminal_count: Callable[[], int], stop: Callable[[], None]
 ) -> None:
     """Report the run's use, and stop it if it is abandoned. It goes on until it is cancelled."""
     reported_at = -math.inf
@@ -30,7 +30,7 @@ async def watch(
             reported_at = now
             outbox.used(run.spec.id)
         # Nobody can come back to it while the server is away
-        if run.started_at is None or not outbox.connected or is_attended():
+        if run.started_at is None or not outbox.connected or terminal_count():
             attended_at = now
         elif plan.abandon_seconds and now - attended_at >= plan.abandon_seconds and not run.stop_reason:
             run.end_reason = f"No terminal was attached to it for {in_words(plan.abandon_seconds)}."

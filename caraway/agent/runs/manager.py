@@ -67,7 +67,7 @@ class Runs:
         self.preparer = RunPreparer(
             accounts, slot_uids, space, self.cache, transfer_client, supervisor, outbox, self.software
         )
-        self.programs = Programs(self.preparer)
+        self.programs = Programs(self.preparer, lambda: self.terminals)
         self.sweeper = Sweeper(space)
         self.self_check = SelfCheck(space)
         self.disk_watch = self.preparer.disk_watch
@@ -153,6 +153,8 @@ class Runs:
         for run in self._known(orders.discard):
             run.discarded = True
             run.stop_transfers_if_due()
+        for run_id, warning in orders.warnings.items():
+            self.terminals.notify(run_id, warning)
         for run in self._known(orders.check):
             # A finished job is judged by its result, unless its outputs take very long to send
             delay = run.sending_seconds if run.outcome else 0
@@ -248,8 +250,9 @@ class Runs:
         task.add_done_callback(self.tasks.discard)
         if spec.interactive:
             stop = partial(self._stop, run, Ending.STOPPED, spec.soft_signal, spec.grace_seconds)
+            attached = partial(self.terminals.attached, spec.id)
             watching = asyncio.create_task(
-                interactive.watch(run, spec.interactive, self.outbox, lambda: True, stop)
+                interactive.watch(run, spec.interactive, self.outbox, attached, stop)
             )
             task.add_done_callback(lambda _: watching.cancel())
 

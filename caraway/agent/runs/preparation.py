@@ -128,6 +128,10 @@ class RunPreparer:
         if spec.transfer and spec.transfer.follows_input:
             standard_input.make_pipe(launch)
         try:
+            if spec.terminal:
+                from caraway.agent.terminals import own_program
+
+                own_program.attach(launch, spec.terminal)
             self._confine(launch, run)
         except BaseException:
             launch.close()

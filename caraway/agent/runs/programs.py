@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from caraway.agent.containers.enclosing import check_start
 from caraway.agent.files.transfer_client import GivenUp
@@ -16,11 +18,15 @@ from caraway.agent.supervisor.launch import explain_exec_error
 from caraway.clock import steady_time
 from caraway.protocol import Usage
 
+if TYPE_CHECKING:
+    from caraway.agent.terminals.sessions import Terminals
+
 
 class Programs:
     """Call its methods on the event loop."""
 
-    def __init__(self, preparer: RunPreparer) -> None:
+    def __init__(self, preparer: RunPreparer, terminals: Callable[[], "Terminals"]) -> None:
+        self.terminals = terminals
         self.preparer = preparer
         self.supervisor = preparer.supervisor
         self.outbox = preparer.outbox
@@ -60,13 +66,13 @@ class Programs:
             exited = self.supervisor.start(
                 run.spec.id, launch, partial(self._started, run), partial(self._progressed, run)
             )
-            input_pipe, launch.kept_descriptors = launch.kept_descriptors, []
+            kept, launch.kept_descriptors = launch.kept_descriptors, []
         launch.environment.clear()  # like the ads, it is of no more use, and a job may run for weeks
         launch.record = None
         if run.suspended:
             self.supervisor.suspend(run.spec.id)
         try:
-            return await self._await_exit(run, exited, input_pipe)
+            return await self._await_exit(run, exited, kept)
         except OSError as error:
             failure = await asyncio.to_thread(explain_exec_error, launch, error)
             raise job_wrapper.blame_exec_failure(run, failure) from error
@@ -78,19 +84,23 @@ class Programs:
             self._progressed(run, inherited.usage)
         return await self._await_exit(run, inherited.exit, inherited.descriptors)
 
-    async def _await_exit(self, run: Run, exited: asyncio.Future[Exit], input_pipe: list[int]) -> Exit:
+    async def _await_exit(self, run: Run, exited: asyncio.Future[Exit], kept: list[int]) -> Exit:
         """Do what goes on beside a run's program, until all its processes are gone."""
         if not run.spec.checkpointing:
             run.spec.environment = {}
         run.spec.job_ad = ""
         run.spec.machine_ad = ""
-        if input_pipe:
-            self.inputs.add(run.spec.id, input_pipe, partial(self.supervisor.close_descriptors, run.spec.id))
+        if kept and not run.spec.terminal:
+            self.inputs.add(run.spec.id, kept, partial(self.supervisor.close_descriptors, run.spec.id))
         streaming = None
         if run.files and run.files.plan.streamed:
             streaming = asyncio.create_task(outputs.stream(run.files, self.supervisor))
         readiness = asyncio.create_task(apps.report_when_ready(run, self.outbox)) if run.spec.app else None
         try:
+            if run.spec.terminal:
+                from caraway.agent.terminals import own_program
+
+                await own_program.serve(self.terminals(), run, kept, exited)
             outcome = await exited
         finally:
             self.inputs.remove(run.spec.id)

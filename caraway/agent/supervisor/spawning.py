@@ -1,10 +1,13 @@
 """Starting a program as its account."""
 
 import contextlib
+import fcntl
 import os
 import resource
 import subprocess
+import termios
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from caraway.agent.supervisor import namespaces
 
@@ -51,10 +54,17 @@ def spawn(
             user=uid,
             group=gid,
             extra_groups=groups,
-            preexec_fn=(lambda: set_limits(limits)) if limits else None,  # with none, Popen can use vfork
+            # With none, Popen can use vfork
+            preexec_fn=partial(_before_exec, limits) if limits or os.isatty(stdin) else None,
         )
     process.returncode = 0  # or subprocess would reap it, and take its usage
     return process.pid
+
+
+def _before_exec(limits: Limits) -> None:
+    set_limits(limits)
+    with contextlib.suppress(OSError):  # its input is no terminal, or is another session's
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
 
 def set_limits(limits: Limits) -> None:

@@ -78,6 +78,7 @@ class Session:
         self._outcome: TerminalExit | None = None
         self._is_closed = False
         self._expiry: asyncio.TimerHandle | None = None
+        self._can_expire = True
         self._await_client()
         exited.add_done_callback(self._exited)
 
@@ -88,6 +89,15 @@ class Session:
     @property
     def expires_at(self) -> float:
         return self._expiry.when() if self._expiry else float("inf")
+
+    @property
+    def is_closed(self) -> bool:
+        return self._is_closed
+
+    def never_expire(self) -> None:
+        """For the job's own program, which must go on with no client."""
+        self._can_expire = False
+        self._stop_waiting()
 
     def notify(self, text: str) -> None:
         if self._client:
@@ -115,6 +125,8 @@ class Session:
 
     def _await_client(self) -> None:
         self._stop_waiting()
+        if not self._can_expire:
+            return
         seconds = PIPES_PATIENCE
         if self._ends.is_pty:
             seconds = ENDED_PATIENCE if self._outcome else PTY_PATIENCE

@@ -149,7 +149,7 @@ class Terminals:
         send_signal: Callable[[int], None] = lambda number: None,
         on_close: Callable[[], None] = lambda: None,
         on_end_of_input: Callable[[], None] = lambda: None,
-    ) -> None:
+    ) -> Session:
         """Let clients connect to a command that is running. The session takes the descriptors."""
 
         def remove() -> None:
@@ -162,6 +162,7 @@ class Terminals:
         self._sessions[run_id, name] = Session(ends, scrollback, exited, send_signal, remove, on_end_of_input)
         if run := self._live.get(run_id):
             self._owners[run_id, name] = run.spec.owner
+        return self._sessions[run_id, name]
 
     def take_over(self, visit_id: int) -> None:
         """Carry on with an earlier agent's session if it has a pty, and otherwise hang up on it."""

@@ -8,52 +8,26 @@ import shutil
 import signal
 import sys
 
-from caraway.cli import standard_input
+from caraway.cli import command_jobs, standard_input
+from caraway.cli.command_jobs import DID_NOT_FINISH, fetch_files, remove
 from caraway.cli.commands.tail import follow
 from caraway.cli.flags import Arguments, Flag, parse
 from caraway.cli.output import print_stderr
 from caraway.client.rest import Client, connect
-from caraway.client.submission import exit_on_signals, send
 from caraway.client.transport import PoolUnreachable
 from caraway.errors import BadInput
-from caraway.language import submit
-from caraway.language.arguments import join_arguments
-from caraway.language.images import is_sif_url
-from caraway.language.submit.description import Setting
-from caraway.language.urls import is_url
-from caraway.language.values import quote
 
 USAGE = """caraway run [FLAG...] -- COMMAND [ARGUMENT...]
-Runs the command as a job, shows its output as it comes, and exits with its code. Ctrl-C removes the job.
+Runs the command as a job, shows its output as it comes, and exits with its code.
 On an access point it runs in this folder, with this environment. From elsewhere, or with -send, it runs in
 a scratch folder, and all that it makes there is brought back.
-Input that is piped or redirected reaches the job as it comes. A terminal's does not."""
-SUBMIT_COMMANDS = {
-    "cpus": "request_cpus",
-    "memory": "request_memory",
-    "disk": "request_disk",
-    "gpus": "request_gpus",
-    "group": "accounting_group",
-}
-FLAGS = (
-    Flag("c|pus COUNT", "How many CPUs it needs"),
-    Flag("m|emory SIZE", "How much memory, such as 4G"),
-    Flag("di|sk SIZE", "How much scratch space"),
-    Flag("gp|us COUNT", "How many GPUs"),
-    Flag("gr|oup GROUP", "The accounting group to charge"),
-    Flag("r|equirements EXPR", "Which machines will do"),
-    Flag("n|ame NAME", "The name that condor_q and the pages show"),
-    Flag("i|mage IMAGE", "Run it in this image: a .sif file or its URL, a folder, or docker://NAME"),
-    Flag("e|nv FILE", "Run it with the packages of this requirements.txt or environment.yml"),
-    Flag("s|end PATH", "Send this file or folder with it, or have its machine fetch this URL"),
-    Flag("a|ppend LINE", "Any other line of a submit file"),
-)
-# An image has its own PATH and the like, which this shell's would override
-VARIABLES_FOR_IMAGES = "APPTAINERENV_*, APPTAINER_DOCKER_*, SINGULARITY_DOCKER_*, REGISTRY_AUTH_FILE"
-# Exit codes, as `timeout` and the shell use them
-DID_NOT_FINISH = 125
+In a terminal the command has a terminal too, which gets each key. Otherwise input that is piped or redirected
+reaches the job as it comes, and Ctrl-C removes the job."""
+FLAGS = (*command_jobs.FLAGS, Flag("no|-terminal", "Give it no terminal, even when run in one"))
+# Exit codes, as the shell uses them
 NOT_FOUND = 127
 KILLED = 128  # plus the number of the signal
+_SETS_A_STREAM = re.compile(r"\s*(input|output|error|std(in|out|err))\s*=", re.IGNORECASE)
 
 
 def main(argv: list[str]) -> int:
@@ -61,137 +35,61 @@ def main(argv: list[str]) -> int:
     if not arguments.words:
         raise BadInput("Give a command, as in `caraway run -- hostname`.")
     client = connect()
-    needs_scratch = "send" in arguments or is_sif_url(arguments.value("image") or "")
-    domain = None if needs_scratch else client.pool["file_system_domain"]
-    if domain and not _is_jobs_own(arguments) and not shutil.which(arguments.words[0]):
+    domain = command_jobs.shared_domain(client, arguments)
+    if domain and not command_jobs.is_jobs_own(arguments) and not shutil.which(arguments.words[0]):
         print_stderr(f"ERROR: {arguments.words[0]} is not a program that can be run here.")
         return NOT_FOUND
     has_input = standard_input.is_given()
-    description = _build_description(arguments, domain, has_input)
-    name = arguments.value("name") or os.path.basename(arguments.words[0])[:100]
-    exit_on_signals()
-    receipt = send(client, description, spool=not domain, name=name)
-    for warning in receipt["warnings"]:
-        print_stderr(f"WARNING: {warning}")
-    job = f"{receipt['cluster']}.0"
-    if sys.stderr.isatty():
+    lines = ["+InputFromClient = true"] if has_input else []
+    if has_terminal := _takes_terminal(client, arguments):
+        from caraway.cli import own_terminal
+
+        lines += own_terminal.submit_lines()
+    job = command_jobs.queue(client, arguments, domain, lines, os.path.basename(arguments.words[0])[:100])
+    if sys.stderr.isatty() and not has_terminal:
         print_stderr(f"Job {job} is queued. If it waits, `condor_q -better-analyze {job}` says why.")
     sender = standard_input.Sender(job)
     try:
         if has_input:
             sender.start()
-        code = _wait_for_exit_code(client, job, fetch=not domain)
+        state = own_terminal.follow(client, job) if has_terminal else follow(client, job)
+        code = _exit_code(client, job, state, fetch=not domain)
     except PoolUnreachable as error:
         message = f"{error} Job {job} goes on: `condor_tail -f {job}` follows it."
         if has_input and not sender.is_done:
             message += " If it needs more of its standard input, it waits until you remove it."
         raise PoolUnreachable(message) from None
     except (KeyboardInterrupt, SystemExit, BrokenPipeError):
-        _remove(client, job, "caraway run was stopped")
+        remove(client, job, "caraway run was stopped")
         sender.discard()
         raise
     sender.discard()
     return code
 
 
-def _is_jobs_own(arguments: Arguments) -> bool:
-    """Whether the program is looked for among the software that the job brings, and not here."""
-    return "image" in arguments or ("env" in arguments and "/" not in arguments.words[0])
+def _takes_terminal(client: Client, arguments: Arguments) -> bool:
+    """Only if nothing is redirected, and this is in the foreground, where it may read the keyboard."""
+    if "no-terminal" in arguments or any(map(_SETS_A_STREAM.match, arguments.values("append"))):
+        return False
+    try:
+        is_in_front = all(os.tcgetpgrp(stream) == os.getpgrp() for stream in range(3))
+    except OSError:
+        return False
+    return is_in_front and client.pool["allows_terminals"]
 
 
-def _verbatim(text: str) -> str:
-    """Like `literal_text`, but for a value that is never written as a line, so may hold line breaks."""
-    return re.sub(r"[^\r\n]+", lambda line: submit.literal_text(line[0]), text)
-
-
-def _build_description(arguments: Arguments, domain: str | None, has_input: bool) -> submit.Description:
-    """The job's description.
-
-    With a file system domain, the job runs in this folder, and only its output goes through the pool. Without
-    one, its files are spooled.
-    """
-    program, *words = arguments.words
-    requirements = [f"({text})" for text in arguments.values("requirements")]
-    verbatim = dict[str, str]()
-    lines = [f"{key} = {value}" for flag, key in SUBMIT_COMMANDS.items() if (value := arguments.value(flag))]
-    if has_input:
-        lines.append("+InputFromClient = true")
-    if "env" in arguments:
-        verbatim["environment_file"] = arguments.value("env") or ""
-    image = arguments.value("image")
-    if domain and _is_jobs_own(arguments) and not image:
-        words = ["--", program, *words]
-        program = "/usr/bin/env"
-    if domain:
-        verbatim |= {
-            "executable": program if image else os.path.abspath(shutil.which(program) or program),
-            "initialdir": os.getcwd(),
-        }
-        lines += ["getenv = true", "should_transfer_files = NO"]
-        requirements.append(f"TARGET.FileSystemDomain == {quote(domain)}")
-    else:
-        sends_program = "/" in program and not os.path.isabs(program)
-        if "/" not in program and not image:  # the job's machine looks it up
-            words = ["--", program, *words]
-            program = "/usr/bin/env"
-        verbatim |= {"executable": program, "transfer_input_files": ",".join(_paths_to_send(arguments))}
-        lines += [f"transfer_executable = {sends_program}", "leave_in_queue = false"]
-        lines += ["should_transfer_files = YES", "transfer_output_folders = true"]
-    if image:
-        verbatim["container_image"] = _image_path(image)
-        lines.append(f"getenv = {VARIABLES_FOR_IMAGES}")
-        if not os.path.isfile(image):
-            lines.append("transfer_container = false")
-    verbatim["arguments"] = join_arguments(words)
-    description = submit.parse(
-        "",
-        local=submit.LocalSide(os.getcwd(), os.environ),
-        before=[*lines, f"requirements = {' && '.join(requirements)}"],
-        append=arguments.values("append"),
-        queue="1",
-    )
-    description.statements[0].settings.extend(Setting(key, _verbatim(text)) for key, text in verbatim.items())
-    if not domain or "env" in arguments:
-        submit.check_local_files(description)
-    return description._replace(directory=None) if domain else description
-
-
-def _image_path(image: str) -> str:
-    """The image as a machine can find it. An absolute path that is not here may be there."""
-    if is_url(image) or os.path.isabs(image):
-        return image
-    if not os.path.exists(image):
-        raise BadInput(f"There is no image {image} here. For one in a registry, write docker://{image}")
-    return os.path.abspath(image)
-
-
-def _paths_to_send(arguments: Arguments) -> list[str]:
-    """The paths of -send, once each is known to be sendable."""
-    for path in arguments.values("send"):
-        if "," in path:
-            raise BadInput(f"Cannot send {path}: its name holds a comma.")
-        if not (is_url(path) or os.path.exists(path)):
-            raise BadInput(f"Cannot send {path}: no such file.")
-    return arguments.values("send")
-
-
-def _wait_for_exit_code(client: Client, job: str, fetch: bool) -> int:
-    """Follow the job to its end, fetch its outputs if asked to, and return this command's exit code."""
-    state = follow(client, job)
+def _exit_code(client: Client, job: str, state: str, fetch: bool) -> int:
+    """For a job that has stopped: fetch its outputs if asked to, and return this command's exit code."""
     ad = client.get(f"/jobs/{job}")["attributes"]
     if state == "held":  # nobody would be there to see its output after a release
         print_stderr(f"ERROR: Job {job} was held, and is now removed: {ad.get('HoldReason')}")
-        _remove(client, job, "caraway run does not wait for a held job")
+        remove(client, job, "caraway run does not wait for a held job")
         return DID_NOT_FINISH
     if state == "removed":
         print_stderr(f"ERROR: Job {job} was removed: {ad.get('RemoveReason')}")
         return DID_NOT_FINISH
     if fetch:
-        from caraway.client.spool import fetch_outputs
-
-        fetch_outputs(client, job)
-        if names := client.get(f"/jobs/{job}/files").get("left_behind"):
-            print_stderr(f"WARNING: These could not be brought back: {', '.join(names)}")
+        fetch_files(client, job, from_spool=True)
     if error := ad.get("ProcessLimitError"):
         print_stderr(f"WARNING: {error}.")
     if ad["ExitBySignal"]:
@@ -200,7 +98,3 @@ def _wait_for_exit_code(client: Client, job: str, fetch: bool) -> int:
         )
         return KILLED + int(ad["ExitSignal"])
     return int(ad["ExitCode"])
-
-
-def _remove(client: Client, job: str, reason: str) -> None:
-    client.post("/jobs/actions/remove", {"ids": [job], "reason": reason})

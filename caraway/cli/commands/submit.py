@@ -10,7 +10,7 @@ from caraway.cli.flags import Arguments, Flag, FlagUse, parse
 from caraway.cli.output import print_stderr, print_stdout
 from caraway.cli.selection import POOL_FLAGS, client_for
 from caraway.client.rest import Client
-from caraway.client.submission import DAG_SUBMIT_FILE, send
+from caraway.client.submission import DAG_SUBMIT_FILE, exit_on_signals, send
 from caraway.errors import BadInput
 from caraway.language import submit
 from caraway.language.submit.queue import opens_list
@@ -34,7 +34,7 @@ FLAGS = (
     Flag("u|nused", "Give no warnings about lines that nothing uses"),
     Flag("allow|-crlf-script", "Accept a script whose #! line has a Windows line end"),
     Flag("d|isable,fa|ctory,si|ngle-cluster", "Accepted, and have no effect"),
-    Flag("i|nteractive", "Not supported. `caraway run` runs one command and follows its output"),
+    Flag("i|nteractive", "Queue the first job with a shell in place of its program. It needs no file"),
     *POOL_FLAGS,
 )
 MAX_DOTS = 10_000
@@ -42,10 +42,13 @@ MAX_DOTS = 10_000
 
 def main(argv: list[str]) -> int:
     arguments = parse(argv, USAGE, FLAGS)
-    if "interactive" in arguments:
-        raise BadInput("Interactive jobs are not supported. `caraway run -- COMMAND` runs one command.")
     file, queue = _file_and_queue(arguments)
-    text = "" if file is None and queue is not None else read_text(file or "-")
+    is_interactive = "interactive" in arguments
+    if is_interactive and file is None and not any(map(is_queue, arguments.values("append"))):
+        queue = queue or "1"
+    text = "" if file is None and (queue is not None or is_interactive) else read_text(file or "-")
+    if text.startswith(DAG_SUBMIT_FILE) and is_interactive:
+        raise BadInput("A DAG cannot be an interactive job.")
     if text.startswith(DAG_SUBMIT_FILE) and "dry-run" not in arguments:
         from caraway.cli.commands.submit_dag import submit_generated
 
@@ -70,6 +73,8 @@ def main(argv: list[str]) -> int:
         if remote := arguments.value("remote"):
             arguments.uses.append(FlagUse("name", "", [remote]))
         client = client_for(arguments)
+        if is_interactive:
+            return _submit_interactive(client, arguments, description, spool)
         receipt = send(client, description, spool=spool, source=_whole_source(arguments, text, queue))
         _report(client, arguments, receipt["cluster"], count, from_stdin=file == "-")
         warnings = receipt["warnings"]
@@ -78,6 +83,21 @@ def main(argv: list[str]) -> int:
     for warning in warnings:
         print_stderr(f"WARNING: {warning}")
     return 0
+
+
+def _submit_interactive(
+    client: Client, arguments: Arguments, description: submit.Description, spool: bool
+) -> int:
+    from caraway.cli import interactive_jobs
+
+    interactive_jobs.require_terminals(client)
+    exit_on_signals()
+    receipt = send(client, description, spool=spool)
+    _report(client, arguments, receipt["cluster"], 1, from_stdin=False)
+    sys.stdout.flush()
+    for warning in receipt["warnings"]:
+        print_stderr(f"WARNING: {warning}")
+    return interactive_jobs.attend(client, f"{receipt['cluster']}.0", fetch=receipt["spool"])
 
 
 def _file_and_queue(arguments: Arguments) -> tuple[str | None, str | None]:
@@ -130,15 +150,23 @@ def _parse_description(
         appended.append(f"batch_id = {batch}")
     if "allow-crlf-script" in arguments:
         appended.append("allow_crlf_script = true")
+    before = [word for word in arguments.words if _is_assignment(word)]
+    if "interactive" in arguments:
+        from caraway.language.submit import interactive
+
+        before[:0] = interactive.DEFAULTS
+        appended += interactive.MARKS
     description = submit.parse(
         text,
         local=submit.LocalSide(os.getcwd(), os.environ),
         file=file,
-        before=[word for word in arguments.words if _is_assignment(word)],
+        before=before,
         append=appended,
         queue=queue,
         warn_unused="unused" not in arguments,
     )
+    if "interactive" in arguments:
+        description = interactive.as_interactive(description)
     submit.check_local_files(description)
     return description
 
