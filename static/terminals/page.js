@@ -172,4 +172,4 @@ addEventListener("pageshow", ({ persisted }) => {
 });
 
 document.addEventListener("pushed", followJob);
-followJob();
+addEventListener("DOMContentLoaded", followJob);

@@ -54,7 +54,9 @@ def terminal(page, label):
 
 
 @pytest.mark.config("NUM_CPUS = 2")
-def test_a_shell_and_its_scrollback_outlast_a_restart_of_the_server_and_a_reload(pool, page, label):
+def test_a_shell_and_its_scrollback_outlast_a_restart_of_the_server_and_a_reload(pool, page, queue):
+    pool.add_agent("node2")  # the server's own agent stops with it
+    label = first_job(queue(f'requirements = Machine == "node2"\n{SLEEPER}'))
     visit(page, f"/jobs/{label}/")
     page.get_by_role("link", name="Open terminal").click()
     terminal = Terminal(page)
@@ -137,7 +139,7 @@ def test_colours_size_full_screen_programs_and_a_flood_work(page, terminal, acce
 
 
 @in_the_page
-def test_text_is_copied_and_pasted_and_the_keyboard_can_leave(page, terminal, work):
+def test_text_is_copied_and_pasted_and_the_keyboard_can_leave(page, terminal):
     terminal.answers(r"printf '\e]0;<b>mine\a%s\n' cop''ied-é; cat", "copied-é")
     expect(page).to_have_title(re.compile("^<b>mine · Terminal in job"))
     line = terminal.screen.get_by_text("copied-").bounding_box()
@@ -188,3 +190,16 @@ def test_the_page_waits_for_its_job_and_says_how_each_shell_ended(pool, page, qu
     expect(terminal.state).to_have_text("Ended")
     expect(page.locator("#terminal-controls")).to_have_text("Removed")
     terminal.shows("again-0")
+
+
+@in_the_page
+def test_an_interactive_job_is_extended_and_ended_from_its_terminal(page, queue):
+    limit = "+InteractiveJob = true\n+InteractiveTimeLimit = 600"
+    terminal = Terminal(page).open(first_job(queue(f"{limit}\n{SLEEPER}")))
+    controls = page.locator("#terminal-controls")
+    expect(controls).to_contain_text(re.compile(r"min.* left"))
+    click(page, "Extend")
+    expect(controls).to_contain_text(re.compile(r"1 h.* left"))
+    click(page, "End")
+    expect(terminal.state).to_have_text("Ended")
+    expect(controls).to_have_text("Completed")
