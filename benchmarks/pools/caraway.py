@@ -9,7 +9,7 @@ import urllib.error
 import urllib.parse
 import urllib.request
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -124,6 +124,21 @@ class CarawayPool(Pool):
         self._closing.callback(agent.close)
         self._wait_for(agent, lambda: self.rows("condor_status", name, "-af", "Name"))
         return agent
+
+    def add_web_process(self) -> str:
+        """Start another web process, on the full stack. Returns its URL."""
+        port = self._closing.enter_context(reserved_port())
+        web = Process([CARAWAY, "web", "--port", port], self.env, self.home.parent / f"web-{port}.log")
+        self._closing.callback(web.close)
+        url = f"http://127.0.0.1:{port}"
+
+        def answers() -> bool:
+            with suppress(OSError), _DIRECT.open(f"{url}/healthz", timeout=120):
+                return True
+            return False
+
+        self._wait_for(web, answers)
+        return url
 
     @staticmethod
     def _wait_for(process: Process, ready: Any) -> None:

@@ -47,7 +47,7 @@ class _ClientLeft(Exception):
     pass
 
 
-def _credential_of(scope: Scope) -> Credential:
+def credential_of(scope: Scope) -> Credential:
     """A bearer token's, or the session's if the socket comes from one of the console's own pages."""
     request = request_of(scope)
     authorization = request.headers.get("Authorization", "")
@@ -134,7 +134,7 @@ async def _enter_once_started(credential: Credential, label: str, kind: Kind, re
 
 async def _serve(scope: Scope, socket: _Socket, job: str, kind: str) -> None:
     try:
-        credential = await in_entry_thread(_credential_of, scope)
+        credential = await in_entry_thread(credential_of, scope)
         if kind not in KINDS:
             raise NotFound(f"A job has only these sockets: {', '.join(KINDS)}.")
         way, request_type = KINDS[kind]

@@ -46,7 +46,5 @@ async def connect(runs: Runs, run: Run, request: Port) -> socket.socket:
 
 
 def _pids(runs: Runs, run: Run) -> list[int]:
-    supervisor = runs.supervisor
-    mark = (supervisor.agent_number << processes.SERIAL_BITS) + run.spec.id % 2**processes.SERIAL_BITS
-    children = processes.children_of_thread(supervisor.connection.pid, supervisor.connection.pid)
-    return processes.with_descendants(pid for pid in children if processes.mark_of(pid) == mark)
+    children = processes.children_by_serial(runs.supervisor.connection.pid)
+    return processes.with_descendants(children.get(run.spec.id % 2**processes.SERIAL_BITS, []))

@@ -7,9 +7,13 @@ import requests
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
+from benchmarks import listening_job
 from benchmarks.hello import first_hello
 from caraway import protocol
+from caraway.protocol.streams import STREAMS_PATH
+from console.live.job_sockets import KINDS
 from console.live.sockets import SIGNED_OUT
+from tests.support.job_sockets import echoes, echoing, ending_of, job_socket
 
 PASSWORD = "ice cores 77"
 
@@ -82,6 +86,33 @@ def test_resetting_a_password_closes_the_socket(pool):
 def test_the_agents_socket_refuses_an_admins_token(pool):
     with open_socket(pool, protocol.PATH, Authorization=f"Bearer {pool.token}") as socket:
         assert "not a machine's" in protocol.decode_from_server(socket.recv(60)).reason
+    with pytest.raises(InvalidStatus):
+        open_socket(pool, STREAMS_PATH, Authorization=f"Bearer {pool.token}")
+
+
+def test_each_socket_into_a_job_is_its_owners_until_they_sign_out_or_their_token_is_revoked(pool):
+    job = listening_job.start(pool)
+    admin = Person(pool, "prying-admin", "admin")
+    request = {"port": job.port, "session": "a-session"}
+    for kind in KINDS:
+        for headers, code in (
+            ({"Authorization": f"Bearer {admin.token}"}, 4403),
+            ({"Origin": pool.url}, 4401),
+        ):
+            with job_socket(pool.url, job.id, request, kind, **headers) as socket:
+                assert ending_of(socket)[0] == code
+    session = pool.session()
+    token = pool.api("POST", "/tokens", {"name": "brief"})[1]
+    with (
+        echoing(pool.url, job, Cookie=f"sessionid={session}", Origin=pool.url) as by_session,
+        echoing(pool.url, job, Authorization=f"Bearer {token['secret']}") as by_token,
+    ):
+        with pytest.raises(AssertionError, match="did not take the session"):
+            pool.page("/sign-out/", {}, session)
+        assert ending_of(by_session)[0] == 4401
+        assert echoes(by_token)
+        pool.api("DELETE", f"/tokens/{token['id']}")
+        assert ending_of(by_token)[0] == 4401
 
 
 @pytest.mark.config("NUM_CPUS = 1")
@@ -94,10 +125,14 @@ def test_revoking_a_machines_token_closes_its_socket_though_it_sends_no_heartbea
         hardware=protocol.Hardware(cpus=1, memory_mb=1024, disk_kb=10**6, arch="X86_64"),
         accounts=protocol.Accounts(own="nobody", can_switch=False),
     )
-    with open_socket(pool, protocol.PATH, Authorization=f"Bearer {token}") as socket:
+    with (
+        open_socket(pool, protocol.PATH, Authorization=f"Bearer {token}") as socket,
+        open_socket(pool, STREAMS_PATH, Authorization=f"Bearer {token}") as streams,
+    ):
         socket.send(protocol.encode(hello))
         assert isinstance(protocol.decode_from_server(socket.recv(60)), protocol.Welcome)
         everything = {"action": "revoke", "select_across": 1, "index": 0, "_selected_action": 1}
         admin.post("/admin/scheduler/token/?q=spare", data=everything)
         closing_of(socket)
+        closing_of(streams)
     assert pool.api("GET", "/pool", token=token)[0] == 401

@@ -1,9 +1,11 @@
 """Jobs in images, with real Apptainer and Podman, on an agent with no server."""
 
+import asyncio
 import errno
 import os
 import pwd
 import signal
+import socket
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -12,8 +14,11 @@ from unittest.mock import Mock
 import pytest
 
 from caraway.agent.containers import nvidia, trial
+from caraway.agent.streams import ports
+from caraway.errors import NotFound
 from caraway.protocol import Container, Ending, MachineSettings
 from caraway.protocol.hold_codes import HoldCode
+from caraway.protocol.streams import Port
 from tests.support import images
 from tests.support.real_machine import RealMachine, cgroup_of
 from tests.support.terminals import Terminal
@@ -171,6 +176,25 @@ def test_an_admins_wrapper_runs_outside_the_container_and_can_add_variables(host
 
 def test_a_job_can_have_no_network(host, folder):
     assert host.run("grep -c : /proc/net/dev", **inside(folder, has_network=False)) == "1\n"
+
+
+def test_a_port_is_reached_in_the_containers_own_network_and_the_machines_port_is_not(host, folder):
+    with socket.create_server(("127.0.0.1", 0)) as service:
+        port = service.getsockname()[1]
+        script = f"busybox nc -ll -p {port} -e cat /name"
+        job = host.start(script, **inside(folder, "nobody", has_network=False))
+        host.until(lambda: job.id in host.agent.runs.live and host.agent.runs.live[job.id].started_at)
+        runs, request = host.agent.runs, Port(run=job.id, port=port)
+
+        async def greeting():
+            while True:
+                with suppress(NotFound), await ports.connect(runs, runs.live[job.id], request) as connection:
+                    return connection.recv(100)
+                await asyncio.sleep(0.05)
+
+        connecting = host.call(host.agent.supervisor.loop.create_task, greeting())
+        host.until(lambda: connecting.done() or job.result.done())
+        assert connecting.done() and connecting.result() == b"busybox\n", job.output
 
 
 def test_exit_codes_are_the_jobs_own_even_those_that_runtimes_use(host, folder, runtime):
