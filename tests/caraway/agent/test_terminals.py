@@ -104,13 +104,13 @@ def test_all_of_a_terminals_output_comes_before_its_code_though_a_process_linger
 def test_a_terminal_keeps_its_latest_output_for_a_client_that_comes_back(machine, job, monkeypatch):
     monkeypatch.setattr(scrollback, "LEAST_BYTES", 10_000)
     first = Terminal(machine, job, window=5000, **SH)
-    first.type('kept=yes; seq 9000; touch "$WORK/done"\n')
+    first.type('kept=yes; seq 20000; touch "$WORK/done"\n')
     first.expect("100\r")
     first.drop()
     machine.until((machine.work / "done").exists)
     second = first.again(job, offset=0)
-    second.expect("8999\r\n9000\r\n")
-    assert len(second.output) < 20_000
+    second.expect("19999\r\n20000\r\n")
+    assert b"\n1000\r" not in second.output  # the pty itself held the last few thousand
     third = second.again(job)
     assert second.wait() == session.ELSEWHERE
     third.type("echo it is $kept\n")
