@@ -29,11 +29,12 @@ SERVER_COMMANDS = {
     "check-pool": "Check the pool's records against its rules",
     "help": "List the other management commands, which act on the pool in --home",
 }
+_DJANGO_SHELL_FLAGS = ("--command", "--interface", "--no-imports", "--no-startup", "--verbosity", "--home")
 
 
 def main(argv: list[str] | None = None) -> int:
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
-    if name in COMMANDS:
+    if name in COMMANDS and not (name == "shell" and _wants_djangos_shell(arguments)):
         return _run_client(name, arguments)
     if name in ("-h", "-help", "--help"):
         print_stdout(_overview())
@@ -47,6 +48,14 @@ def main(argv: list[str] | None = None) -> int:
     if name == "agent":
         return int(_load("caraway.agent.main", "main")(arguments) or 0)
     return int(_load("console.management", "run")([name, *arguments]))
+
+
+def _wants_djangos_shell(arguments: list[str]) -> bool:
+    """Django has a `shell` too, which its own flags choose. With a number, -c is short for -cpus."""
+    return any(
+        word.partition("=")[0] in _DJANGO_SHELL_FLAGS or (word == "-c" and not following.isdigit())
+        for word, following in zip(arguments, [*arguments[1:], "0"], strict=False)
+    )
 
 
 def launch() -> None:
