@@ -67,6 +67,7 @@ class _Follower:
         self._locate = locate
         self._cursors = cursors
         self._copies: dict[str, tuple[Place, asyncio.Task[None]]] = {}
+        self._interruptions = waits.Waiter(only_announcements=True)
 
     async def run(self) -> None:
         try:
@@ -78,9 +79,11 @@ class _Follower:
                 task.cancel()
 
     async def _until_final(self) -> Whereabouts:
-        with waits.Waiter(signals.JOBS) as waiter:
+        with waits.Waiter(signals.JOBS) as jobs, self._interruptions:
+            self._interruptions.listen(signals.TOKENS)
+            self._interruptions.listen(signals.SESSIONS)
             while True:
-                waiter.clear()
+                jobs.clear()
                 began = time.monotonic()
                 found = await in_reader_thread(self._locate)
                 rest = min(REST_FACTOR * (time.monotonic() - began), LONGEST_REST_SECONDS)
@@ -89,14 +92,11 @@ class _Follower:
                 if found.is_final:
                     await asyncio.gather(*tasks)
                     return found
-                if copying := [task for task in tasks if not task.done()]:
-                    # An agent says when its run ends, so the changes of other jobs need not be heard of
-                    await asyncio.wait(
-                        copying, timeout=waits.POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED
-                    )
-                else:
-                    await waiter.pause(waits.POLL_SECONDS)
+                if all(task.done() for task in tasks):
+                    await jobs.pause(waits.POLL_SECONDS)
                     await asyncio.sleep(began + rest - time.monotonic())
+                else:  # an agent says when its run ends, so the changes of other jobs need not be heard of
+                    await self._interruptions.pause(waits.POLL_SECONDS)
 
     def _copy_from(self, found: Whereabouts) -> None:
         for name, place in found.places.items():
@@ -105,7 +105,9 @@ class _Follower:
                 if earlier == place and not found.is_final:
                     continue
                 task.cancel()
-            self._copies[name] = place, asyncio.create_task(self._copy(name, place, not found.is_final))
+            task = asyncio.create_task(self._copy(name, place, not found.is_final))
+            task.add_done_callback(lambda _: self._interruptions.wake())
+            self._copies[name] = place, task
 
     async def _copy(self, name: str, place: Place, follows: bool) -> None:
         if not place.has_started:

@@ -9,7 +9,7 @@ from django import db
 
 from caraway.errors import CarawayError
 from caraway.protocol.multiplexing import Stream
-from caraway.protocol.reads import END_OF_INPUT, MORE_INPUT, FeedInput
+from caraway.protocol.reads import CHUNK_BYTES, END_OF_INPUT, MORE_INPUT, FeedInput
 from console.live.threads import in_reader_thread
 from scheduler import signals, waits
 from scheduler.execution.run_files import open_run
@@ -48,8 +48,8 @@ async def _send(job: Job, offset: int, stream: Stream) -> None:
         while not stream.is_closed:
             data, is_last = await in_reader_thread(standard_input.read, job, offset)
             offset += len(data)
-            if data:
-                await stream.write(MORE_INPUT + data)
+            for start in range(0, len(data), CHUNK_BYTES):
+                await stream.write(MORE_INPUT + data[start : start + CHUNK_BYTES])
             if is_last:
                 await stream.write(END_OF_INPUT)
                 return

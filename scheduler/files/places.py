@@ -41,6 +41,7 @@ class Place:
     machine: Machine | None = None
     request: Read | None = None
     """What to ask of that machine's agent."""
+    owner_id: int = 0
     spool_path: str = ""
     note: str = ""
     """Why there is nothing to read, if there is neither of those or the spool lacks the file."""
@@ -104,30 +105,40 @@ async def _rest_from_machine(place: Place, first: Piece, end: int) -> AsyncItera
         raise Conflict("The file was cut short while it was read.")
 
 
-async def pieces(
+def pieces(
     place: Place, offset: int, length: int | None = None, follows: bool = False
 ) -> AsyncGenerator[Piece, None]:
     """A range, or all that there is. With `follows`, also what a run goes on to write, until it ends."""
     if not (place.machine and place.request):
-        while True:
-            most = CHUNK_BYTES if length is None else min(length, CHUNK_BYTES)
-            piece = await asyncio.to_thread(_read_spool, place, offset, most)
-            yield piece
-            offset = piece.end
-            length = length and length - len(piece.data)
-            if not piece.data or offset >= piece.size:
-                return
+        return _spool_pieces(place, offset, length)
     request = replace(place.request, offset=offset, length=length, follows=follows and place.is_live)
-    async with aclosing(reads.chunks(place.machine, request)) as chunks:
-        async for chunk in chunks:
-            if chunk.has_run_ended:
-                break
-            yield (piece := _piece(place, chunk))
-            offset = piece.end
-            length = length and length - len(piece.data)
-        else:
+    return _machine_pieces(place, place.machine, request)
+
+
+async def _spool_pieces(place: Place, offset: int, length: int | None) -> AsyncGenerator[Piece, None]:
+    while True:
+        most = CHUNK_BYTES if length is None else min(length, CHUNK_BYTES)
+        piece = await asyncio.to_thread(_read_spool, place, offset, most)
+        yield piece
+        offset = piece.end
+        length = length and length - len(piece.data)
+        if not piece.data or offset >= piece.size:
             return
-    if place.afterwards and not follows:
+
+
+async def _machine_pieces(place: Place, machine: Machine, request: Read) -> AsyncGenerator[Piece, None]:
+    offset = request.offset
+    length = request.length
+    has_run_ended = False
+    with reads.counted(machine, place.owner_id):
+        async with aclosing(reads.chunks(machine, request)) as chunks:
+            async for chunk in chunks:
+                if has_run_ended := chunk.has_run_ended:
+                    break
+                yield _piece(place, chunk)
+                offset = chunk.offset + len(chunk.data)
+                length = length and length - len(chunk.data)
+    if has_run_ended and place.afterwards and not request.follows:
         async with aclosing(pieces(place.afterwards, offset, length)) as rest:
             async for piece in rest:
                 yield piece

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from typing import TypeVar
 
 import msgspec
 from msgspec import msgpack
 
 from caraway.errors import CarawayError
-from caraway.protocol.multiplexing import StreamBroken
+from caraway.protocol.multiplexing import StreamBroken, TooManyStreams
 from caraway.protocol.reads import Chunk, Listing, Look, Read
 from scheduler import waits
 from scheduler.files import agent_requests
@@ -21,6 +22,9 @@ from scheduler.streams import opening
 
 T = TypeVar("T")
 
+MOST_LASTING_READS = 1024  # for one owner, machine and web process. Each `caraway run` has two
+
+_lasting = Counter[tuple[int, int]]()
 _decode_chunk = msgpack.Decoder(Chunk).decode
 
 
@@ -35,7 +39,7 @@ async def _answered_by(machine: Machine) -> AsyncIterator[asyncio.Timeout]:
             yield limit
     except TimeoutError:
         raise MachineAway(f"The machine {machine.name} did not answer in {seconds} seconds.") from None
-    except (StreamBroken, msgspec.DecodeError) as error:
+    except (StreamBroken, TooManyStreams, msgspec.DecodeError) as error:
         raise MachineAway(f"The machine {machine.name} cannot be reached: {error}") from None
 
 
@@ -52,6 +56,23 @@ async def chunks(machine: Machine, request: Read) -> AsyncGenerator[Chunk, None]
         while message:
             yield _decode_chunk(message)
             message = await stream.read()
+
+
+@contextmanager
+def counted(machine: Machine, owner_id: int) -> Iterator[None]:
+    """For a read that may last, so that one user's cannot take all of a machine's streams."""
+    key = machine.id, owner_id
+    if _lasting[key] >= MOST_LASTING_READS:
+        raise MachineAway(
+            f"{MOST_LASTING_READS:,} of its owner's files are open on {machine.name}, which is the limit."
+        )
+    _lasting[key] += 1
+    try:
+        yield
+    finally:
+        _lasting[key] -= 1
+        if not _lasting[key]:
+            del _lasting[key]
 
 
 def whole(machine: Machine, request: Read, as_of: object = None) -> Chunk:

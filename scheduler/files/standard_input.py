@@ -6,12 +6,12 @@ All of it is kept until the job has ended, so that a job which starts again read
 from __future__ import annotations
 
 import contextlib
+import os
 import shutil
 from functools import partial
 from pathlib import Path
 
 from caraway.errors import BadInput, Conflict
-from caraway.protocol.reads import CHUNK_BYTES
 from caraway.transfer import reader
 from scheduler import signals, waits
 from scheduler.accounts import access
@@ -22,6 +22,7 @@ from scheduler.models.jobs import FINISHED
 
 LARGEST_PIECE = 4 << 20
 MOST_UNREAD = 64 << 20  # so that an endless source waits for the job, and does not fill the spool
+READ_BYTES = 1 << 20
 ROOM_SECONDS = 20
 
 
@@ -39,6 +40,11 @@ class _Store:
         with contextlib.suppress(FileNotFoundError):
             return self.data.stat().st_size
         return 0
+
+    def note_read(self, offset: int) -> None:
+        """In place, since ext4 writes a file to disk at once if it was emptied and written again."""
+        with open(os.open(self.read_mark, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.write(b"%20d" % offset)
 
     @property
     def has_room(self) -> bool:
@@ -97,9 +103,9 @@ def read(job: Job, offset: int) -> tuple[bytes, bool]:
     data = b""
     size = store.size
     if offset < size:
-        data, size = reader.read_range(str(store.data), offset, CHUNK_BYTES)
+        data, size = reader.read_range(str(store.data), offset, READ_BYTES)
         was_full = not store.has_room
-        store.read_mark.write_text(str(offset + len(data)))
+        store.note_read(offset + len(data))
         if was_full:
             signals.announce(signals.input_for(job.id))
     return data, is_whole and offset + len(data) >= size

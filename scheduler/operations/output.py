@@ -188,11 +188,11 @@ def _latest_run(job: Job) -> Run | None:
 
 
 def _in_run(run: Run, request: Read) -> Place:
-    return Place(run.machine, request, has_started=run.started_at is not None)
+    return Place(run.machine, request, run.job.owner_id, has_started=run.started_at is not None)
 
 
 def _delivered(job: Job, machine: Machine | None, path: str) -> Place:
     """A path on that machine, or with no machine in the spool."""
     if machine:
-        return Place(machine, Read(account=job.owner.unix_account or None, path=path))
+        return Place(machine, Read(account=job.owner.unix_account or None, path=path), job.owner_id)
     return Place(spool_path=path, note=why_gone(job.submission))

@@ -40,7 +40,7 @@ def folder(by: User, job: Job, path: str = "") -> Folder:
 def place_of(by: User, job: Job, path: str) -> Place:
     """Where to read a file of its `folder`."""
     run = _started_run(by, job)
-    return Place(run.machine, Read(run=run.id, path=_checked(path), is_confined=True))
+    return Place(run.machine, Read(run=run.id, path=_checked(path), is_confined=True), job.owner_id)
 
 
 def _checked(path: str) -> str:

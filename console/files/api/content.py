@@ -8,7 +8,7 @@ from django.http import HttpResponseBase, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from pydantic import Field
 
-from caraway.errors import BadInput
+from caraway.errors import BadInput, NotFound
 from caraway.transfer import bundles
 from console.common.rest.auth import ApiRequest
 from console.common.rest.wire import Output
@@ -56,12 +56,20 @@ def as_download(response: HttpResponseBase, name: str) -> HttpResponseBase:
 
 
 def ranged_download(
-    request: ApiRequest, job: Job, place: places.Place, offset: int, length: int | None, name: str
+    request: ApiRequest,
+    job: Job,
+    place: places.Place,
+    offset: int,
+    length: int | None,
+    name: str,
+    must_exist: bool = False,
 ) -> HttpResponseBase:
     """The bytes that the request's Range asks for, or else the offset and the length."""
     byte_range = _range(request)
     found = places.download(place, *(byte_range or (offset, length)))
     first = found.first
+    if first.note and must_exist:
+        raise NotFound(first.note)
     headers = {
         "Content-Length": found.size,
         "Accept-Ranges": "bytes",
@@ -72,13 +80,17 @@ def ranged_download(
     response = StreamingHttpResponse(found.content, headers=headers)
     if first.run:
         response["X-Run"] = str(first.run)
-    if first.note:
-        response["X-Note"] = first.note.encode("unicode_escape").decode()
+    add_note(response, first.note)
     if byte_range:
         response.status_code = 206 if found.size else 416
         span = f"{first.offset}-{first.offset + found.size - 1}" if found.size else "*"
         response["Content-Range"] = f"bytes {span}/{first.size}"
     return as_download(response, name)
+
+
+def add_note(response: HttpResponseBase, note: str) -> None:
+    if note:
+        response["X-Note"] = note.encode("unicode_escape").decode()
 
 
 def _range(request: ApiRequest) -> tuple[int, int | None] | None:

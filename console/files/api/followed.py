@@ -16,7 +16,7 @@ from console.common.error_statuses import DATABASE_AWAY, status_of
 from console.common.rate_limit import ASKED_AGAIN
 from console.common.rest.auth import QUERY, ApiRequest, authenticate_again
 from console.common.rest.wire import Input, Key
-from console.files.api.content import Offset, as_download
+from console.files.api.content import Offset, add_note, as_download
 from console.live.following import Cursor, Locate, Whereabouts, follow
 from scheduler.files.places import Place
 from scheduler.jobs.selection import find_job
@@ -69,9 +69,9 @@ def _unbuffered(content: AsyncIterator[bytes], name: str) -> HttpResponseBase:
     return as_download(StreamingHttpResponse(content, headers={"X-Accel-Buffering": "no"}), name)
 
 
-def plainly(request: ApiRequest, label: str, stream: str, offset: int) -> HttpResponseBase:
+def plainly(request: ApiRequest, job: Job, stream: str, offset: int) -> HttpResponseBase:
     """Only the bytes. If they cannot all be sent, the response is cut short."""
-    locate = _locator(request, label, [stream])
+    locate = _locator(request, job.label, [stream])
 
     async def content() -> AsyncIterator[bytes]:
         async with aclosing(follow(locate, {stream: Cursor(offset)})) as arriving:
@@ -79,7 +79,9 @@ def plainly(request: ApiRequest, label: str, stream: str, offset: int) -> HttpRe
                 if isinstance(news, tuple) and news[1].data:
                     yield news[1].data
 
-    return _unbuffered(content(), f"{label}.{stream}.txt")
+    response = _unbuffered(content(), f"{job.label}.{stream}.txt")
+    add_note(response, _place(request.user, job, stream).note)
+    return response
 
 
 @router.post("/jobs/{job}/follow", auth=QUERY, include_in_schema=False)

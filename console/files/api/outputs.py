@@ -54,13 +54,13 @@ def read_output(
     before the read: once it is `completed`, nothing more will come. `X-Note` says why there is no output.
     When `X-Run` changes, the job has started again, and so has its output.
 
-    With `follow` there are no such headers, and bytes come as they are written, until it ends or is held.
+    With `follow`, bytes come as they are written until it ends or is held, and `X-Note` is the only header.
     """
     found = find_job(job)
     if follow:
         if length is not None or "Range" in request.headers:
             raise BadInput("With `follow`, give only `offset`: no `length`, and no Range.")
-        return followed.plainly(request, found.label, stream, offset)
+        return followed.plainly(request, found, stream, offset)
     place = output.place_of_stream(request.user, found, stream)
     return ranged_download(request, found, place, offset, length, f"{found.label}.{stream}.txt")
 

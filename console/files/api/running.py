@@ -6,7 +6,7 @@ import msgspec
 from django.http import HttpResponse, HttpResponseBase
 from ninja import Router
 
-from caraway.errors import NotAllowed, NotFound
+from caraway.errors import NotAllowed
 from console.common.rest.auth import ApiRequest
 from console.common.rest.wire import Moment, Output, json_response
 from console.files.api.content import GIVES_A_RANGE, Length, Offset, ranged_download
@@ -73,7 +73,4 @@ def read_in_folder(
     """A file in that folder as it is now, with the same ranges and headers as the job's output."""
     found = find_job(job)
     place = running.place_of(_user_of(request), found, name)
-    response = ranged_download(request, found, place, offset, length, name)
-    if "X-Note" in response:
-        raise NotFound(response["X-Note"])
-    return response
+    return ranged_download(request, found, place, offset, length, name, must_exist=True)

@@ -49,7 +49,9 @@ def processes(request: PageRequest, label: str) -> HttpResponse:
 
     def look() -> Context:
         found = running.processes(request.user, job).processes
-        rows = [(each, "\N{EN SPACE}" * min(each.depth, DEEPEST_INDENT)) for each in found[:ROWS_SHOWN]]
+        rows = [
+            (each, "\N{NO-BREAK SPACE}" * 2 * min(each.depth, DEEPEST_INDENT)) for each in found[:ROWS_SHOWN]
+        ]
         return {"rows": rows, "has_more": len(found) > len(rows)}
 
     return _fragment(request, "jobs/_processes.html", {}, look)

@@ -1,13 +1,14 @@
 """Reading and following a job's output, and looking into its folder, through a real agent."""
 
 import hashlib
+import subprocess
 from contextlib import contextmanager
 
 import pytest
 import requests
 
 from benchmarks.pools import until
-from tests.support.commands import RUNNING, reaches, submit
+from tests.support.commands import RUNNING, reaches, script, submit
 from tests.support.rest_calls import call
 
 
@@ -85,3 +86,34 @@ def test_a_download_whose_file_shrinks_does_not_pass_for_whole(pool, work):
         (work / "sparse").write_bytes(b"")
         with pytest.raises(requests.exceptions.ChunkedEncodingError):
             sum(map(len, pieces))
+
+
+def test_following_ends_when_the_token_is_revoked(pool, work):
+    job = started(pool, work, "echo one", "output = out")
+    token = pool.api("POST", "/tokens", {"name": work.name, "read_only": True})[1]
+    with following(pool, f"/jobs/{job}/output/stdout?follow=true", token["secret"]) as pieces:
+        assert next(pieces) == b"one\n"
+        call(pool, "DELETE", f"/tokens/{token['id']}").raise_for_status()
+        with pytest.raises(requests.exceptions.ChunkedEncodingError):
+            next(pieces)
+
+
+@pytest.mark.once("it is about the agent and the command")
+def test_condor_tail_follows_a_named_file_and_begins_again_when_it_is_rewritten(pool, work):
+    script(
+        work / "job.sh",
+        f"echo a long line > made; until [ -e {work}/gate ]; do sleep 0.05; done; echo b > made; sleep 600",
+    )
+    text = "executable = job.sh\nshould_transfer_files = YES\ntransfer_output_files = made\nqueue"
+    job = f"{pool.submit(text, work)}.0"
+    command = ["condor_tail", "-f", "-no-stdout", job, "made"]
+    with subprocess.Popen(command, env=pool.env, stdout=subprocess.PIPE) as tail:
+        try:
+            assert tail.stdout.readline() == b"a long line\n"
+            assert pool.run("condor_tail", "-no-stdout", "-maxbytes", 5, job, "made").stdout == "line\n"
+            (work / "gate").touch()
+            assert tail.stdout.readline() == b"b\n"
+            pool.run("condor_rm", job)
+            assert tail.wait(60) == 0
+        finally:
+            tail.kill()
