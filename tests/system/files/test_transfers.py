@@ -12,6 +12,7 @@ import pytest
 from benchmarks.pools import running, until
 from benchmarks.pools.link import Link
 from tests.support.commands import COMPLETED, HELD, HOLD, archived, lines_of, populate, reaches, read, script
+from tests.support.rest_calls import call
 
 pytestmark = pytest.mark.long
 
@@ -265,6 +266,17 @@ def test_output_cannot_be_followed_through_a_link_to_what_the_account_may_not_re
     until((work / "begun").exists)
     answer = until(lambda: (done := user.run("condor_tail", f"{cluster}.0", check=False)).returncode and done)
     assert (answer.stdout, "Permission denied" in answer.stderr) == ("", True)
+
+
+@as_root
+@pytest.mark.once("it is about the agent's rights")
+def test_a_running_jobs_folder_is_read_as_its_account(user, work):
+    body = f"echo a > open; echo b > shut; chmod 0 shut; touch {work}/begun; exec sleep 600"
+    folder = f"/jobs/{start(user, work, body, FAR, 'log = /dev/null')}.0/folder"
+    until(lambda: (work / "begun").exists() and call(user, "GET", folder).ok)
+    assert {"open", "shut"} <= {entry["name"] for entry in call(user, "GET", folder).json()["entries"]}
+    assert call(user, "GET", f"{folder}/open").text == "a\n"
+    assert "Permission denied" in call(user, "GET", f"{folder}/shut").json()["error"]
 
 
 @as_root
