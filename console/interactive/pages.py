@@ -6,8 +6,11 @@ import msgspec
 from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 from django.views.decorators.http import require_http_methods
+from django_htmx.http import HttpResponseClientRedirect
 
+from caraway.protocol.apps import Listens
 from console.common.toasts import toast
 from console.interactive import states
 from console.interactive.forms import StartForm, default_seconds
@@ -51,6 +54,8 @@ def start(request: PageRequest, name: str) -> HttpResponse:
     if request.POST.keys() & StartForm.base_fields.keys():
         choices = Choices(**StartForm(request.POST).checked())
     started = apps.start(request.user, app, choices)
+    if app.listens == Listens.NOWHERE and not started.warnings:  # that page waits for the job
+        return HttpResponseClientRedirect(reverse("job-terminal", args=[started.job.label]))
     response = toast(
         " ".join([f"{app.title} is job {started.job.label}.", *started.warnings]),
         "warning" if started.warnings else "success",

@@ -76,7 +76,7 @@ def _state_of(job: Job, explainer: Explainer) -> tuple[AppState, str]:
     if word == "held":
         return "held", job.hold_reason
     if job.run and job.run.stopping:
-        return "ending", "It is saving its files."
+        return "ending", ""
     match word:
         case "idle":
             return "waiting", explainer.sentence(job)

@@ -10,6 +10,7 @@ from django.utils.safestring import SafeString
 
 from console.common.tags import badge
 from scheduler.accounts import access
+from scheduler.execution import apps
 from scheduler.jobs import counts
 from scheduler.models import Job, User
 from scheduler.negotiation import why
@@ -55,6 +56,11 @@ def time_left(job: Job) -> dict[str, Any]:
 @register.filter
 def takes_terminal_of(job: Job, user: User) -> bool:
     return job.run_id is not None and entry.refusal(user, job, entry.Kind.TERMINAL) is None
+
+
+@register.filter
+def has_app_for(job: Job, user: User) -> bool:
+    return apps.endpoint(job) is not None and entry.refusal(user, job, entry.Kind.APP) is None
 
 
 @register.filter

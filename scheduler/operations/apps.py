@@ -21,6 +21,7 @@ from scheduler.jobs.selection import find_job
 from scheduler.models import App, AppJob, Cluster, Job, Machine, Upload, User
 from scheduler.models.jobs import job_key
 from scheduler.negotiation import why
+from scheduler.operations.entry import Kind
 from scheduler.submit import apps, clusters, uploads
 from scheduler.submit.apps import HOME, LATEST, NEW, Choices
 
@@ -37,15 +38,18 @@ class Started:
 def offered() -> list[App]:
     """Those that users may start: an admin can turn off each, all that serve pages, or all terminals."""
     settings = knobs()
-    has_pages = settings.flag("ENABLE_INTERACTIVE_APPS")
-    has_terminals = settings.flag("ENABLE_SSH_TO_JOB")
-    found = App.objects.filter(is_offered=True)
-    return [app for app in found if (has_terminals if app.listens == Listens.NOWHERE else has_pages)]
+    return [app for app in App.objects.filter(is_offered=True) if not _way_in(app).refusal(settings)]
+
+
+def _way_in(app: App) -> Kind:
+    return Kind.TERMINAL if app.listens == Listens.NOWHERE else Kind.APP
 
 
 def find(name: str) -> App:
-    for app in offered():
+    for app in App.objects.filter(is_offered=True):
         if app.name == name:
+            if refusal := _way_in(app).refusal(knobs()):
+                raise refusal
             return app
     raise NotFound(f"This pool offers no app named {name[:40]!r}.")
 
@@ -69,7 +73,8 @@ def usual_choices(user: User, offered_apps: list[App]) -> list[Choices]:
     has_home = bool(home_domains(user))
     found = []
     for app in offered_apps:
-        defaults = {"cpus": app.cpus, "memory": f"{app.memory_mb} MB", "gpus": app.gpus, "image": app.image}
+        memory = f"{app.memory_mb} MB" if app.memory_mb % 1024 else f"{app.memory_mb // 1024} GB"
+        defaults = {"cpus": app.cpus, "memory": memory, "gpus": app.gpus, "image": app.image}
         fields = defaults | {"folder": HOME} | remembered.get(app.name, {})
         # Whoever worked in a job's folder is to carry on from the files that it left
         folder = HOME if fields["folder"] == HOME and has_home else LATEST

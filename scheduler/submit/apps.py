@@ -57,6 +57,8 @@ def submit_text(app: App, choices: Choices, home_domains: list[str], has_files: 
     """With `home_domains`, it runs in its owner's home on one of those file systems."""
     if choices.image and choices.packages:
         raise BadInput("Choose a container image or packages, and not both.")
+    if re.fullmatch(r"[0-9]{1,2}(\.[0-9]*)?", choices.memory.strip()):  # which would mean megabytes
+        raise BadInput(f"Give the memory a unit, such as {choices.memory.strip()} GB.")
     commands = {
         "executable": app.program or "/bin/sh",
         "transfer_executable": "false",

@@ -16,6 +16,7 @@ LISTS = {
     "/jobs/?state=queue": 13,
     "/jobs/?state=history&columns=Size,ExitCode": 11,
     "/jobs/?constraint=Size>2&sort=Size": 10,
+    "/interactive/": 9,
     "/machines/": 6,
     "/slots/": 6,
     "/submit/": 8,

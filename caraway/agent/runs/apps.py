@@ -41,6 +41,8 @@ def prepare(run: Run) -> None:
     with failing_as(HoldCode.FailedToCreateProcess, "Cannot make the app's folder"), run.account.acting():
         os.makedirs(f"{folder}/tmp", exist_ok=True)
     variables = {"HOME": run.directory, "PATH": DEFAULT_PATH, "SHELL": _shell(), "LANG": "C.UTF-8"}
+    # A slot's uid has no name, and Python's getpass.getuser() fails without one
+    variables |= dict.fromkeys(("USER", "LOGNAME"), run.spec.account or run.spec.owner)
     variables |= dict.fromkeys(TEMPORARY_VARIABLES, f"{folder}/tmp")
     if not app.runs_in_home:
         variables["XDG_CACHE_HOME"] = f"{folder}/cache"

@@ -105,7 +105,9 @@ def files(request: PageRequest, label: str) -> HttpResponse:
         found = output.listing(request.user, job)
     except MachineAway as error:
         return render(request, "jobs/_files.html", context | {"away": str(error)})
-    shown = sorted(found.items(), key=lambda item: not item[1].certain)[:FILES_SHOWN]
+    # Hidden files come last, since an app may leave thousands
+    shown = sorted(found.items(), key=lambda item: (not item[1].certain, item[0].startswith(".")))
+    del shown[FILES_SHOWN:]
     context |= {
         "files": shown,
         "left_out": len(found) - len(shown),

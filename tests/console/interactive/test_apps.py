@@ -69,6 +69,8 @@ def test_open_is_offered_only_once_the_app_listens(grid, node, api, ada):
     listen(grid, node, "1.0")
     page = ada.get("/interactive/").text
     assert all(f"{word}</" in page for word in ("Open", "Extend", "End", " left"))
+    assert 'href="/jobs/1.0/app/"' in page
+    assert 'href="/jobs/1.0/app/"' in ada.get("/jobs/1.0/").text
     assert apps.endpoint(grid.job("1.0")).target("/apps/1.0/lab") == "/apps/1.0/lab"
     grid.act("hold", "1.0")
     grid.negotiate()
@@ -134,6 +136,11 @@ def test_the_next_one_starts_from_the_files_that_the_last_left(grid, api, api_as
     api_as(outsider).refused(403, "POST", "/apps/terminal/jobs", {"folder": "1.0"})
 
 
+def test_an_apps_own_hidden_files_do_not_crowd_out_the_users(grid, api, ada):
+    leave_files(grid, label := start(api), *(f".local/{number}" for number in range(300)), "notes.ipynb")
+    assert "notes.ipynb" in ada.get(f"/jobs/{label}/files/").text
+
+
 def test_one_that_is_still_saving_is_not_passed_over(grid, api):
     label = start(api)
     grid.negotiate()
@@ -155,6 +162,7 @@ def test_it_runs_in_the_home_where_that_is_shared(grid, api, owner):
 @pytest.mark.parametrize(("choices", "cause"), [
     ({"memory": "lots and lots"}, "request_memory"),
     ({"memory": "1\nqueue 5"}, "line break"),
+    ({"memory": "4"}, "such as 4 GB"),
     ({"hours": 1000}, "INTERACTIVE_MAX_TIME"),
     ({"image": "docker://a", "packages": "b"}, "not both"),
     ({"packages": "dependencies: [a]"}, "Add jupyterlab"),
@@ -212,4 +220,5 @@ def test_an_admin_turns_apps_off(grid, api):
     assert [app["name"] for app in api.ok("GET", "/apps")["apps"]] == ["jupyterlab", "terminal"]
     grid.configure("ENABLE_INTERACTIVE_APPS = false")
     assert [app["name"] for app in api.ok("GET", "/apps")["apps"]] == ["terminal"]
-    api.refused(404, "POST", "/apps/jupyterlab/jobs", {})
+    api.refused(403, "POST", "/apps/jupyterlab/jobs", {})
+    api.refused(404, "POST", "/apps/vscode/jobs", {})
