@@ -145,7 +145,8 @@ def commands_page() -> Iterator[str]:
     yield "## Server commands"
     yield (
         "These act on the pool in `--home`, except `agent` and `demo`. Defaults are in brackets.\n"
-        "So do Django's commands, such as `changepassword` and `migrate`, which `caraway help` lists."
+        "So do Django's commands, such as `changepassword` and `migrate`, which `caraway help` lists.\n"
+        "`caraway shell` is Django's if it has `--interface python`, `-c CODE` or `--home`."
     )
     for command in servers:
         yield from command_section(command)

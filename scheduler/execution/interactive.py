@@ -11,7 +11,7 @@ from caraway.protocol import Ended, Ending
 from caraway.protocol.hold_codes import HoldCode
 from caraway.protocol.interactive import Interactive, OwnTerminal
 from scheduler.config import knobs
-from scheduler.files import undelivered
+from scheduler.files import checkpoints, space, undelivered
 from scheduler.files.plans import FilePlan
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import JobAd
@@ -85,6 +85,8 @@ def settle(ledger: Ledger, job: Job, run: Run, report: Ended) -> bool:
             lifecycle.record_ending(ledger, job, reason)
         lifecycle.complete(ledger, job, run=run.id, exit_code=run.exit_code, exit_signal=run.exit_signal)
         lifecycle.commit_time(ledger, job, run, job.last_wall_seconds or 0)
+        if job.holds:  # so its work was saved for a next run
+            space.delete_on_commit(job, checkpoints.bundle_of(job))
     elif job.state != State.HELD:
         _hold(ledger, job, run, report)
     return True

@@ -166,10 +166,13 @@ class Tail:
         if run == self._announced:
             return
         self._announced = run
-        events = self.client.get(f"/jobs/{self.job}/events")["events"]
-        reasons = [event["reason"] for event in events if event["kind"] == "evicted"]
-        news = f"WARNING: Job {self.job} has started again, and so has its output."
-        print_stderr(" ".join([news, *reasons[-1:]]))
+        announce_restart(self.client, self.job)
+
+
+def announce_restart(client: Client, job: str) -> None:
+    events = client.get(f"/jobs/{job}/events")["events"]
+    reasons = [event["reason"] for event in events if event["kind"] == "evicted"]
+    print_stderr(" ".join([f"WARNING: Job {job} has started again, and so has its output.", *reasons[-1:]]))
 
 
 def _frames(pieces: Iterable[bytes]) -> Iterator[tuple[Any, bytes]]:

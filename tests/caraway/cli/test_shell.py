@@ -131,11 +131,14 @@ def test_run_gives_its_command_a_terminal_and_keeps_what_that_showed(pool, work)
     assert pool.run("condor_tail", job).stdout.endswith("\n29999\n30000\n")
 
 
-def test_in_a_terminal_ctrl_c_goes_to_the_command_and_closing_the_window_removes_the_job(pool, work):
+def test_each_run_gets_the_terminal_and_its_ctrl_c_and_closing_the_window_removes_the_job(pool, work):
     body = "trap 'echo caught-$((6 * 7))' INT; echo ready; for n in $(seq 60); do sleep 1; done"
     with typed_in(pool, work, "caraway", "run", "sh", "-c", body) as terminal:
         terminal.expect("ready")
         (job,) = pool.rows("condor_q", "-af", "ClusterId")
+        pool.run("condor_vacate_job", "-fast", job)
+        terminal.expect("has started again")
+        terminal.expect("ready")
         terminal.type("\x03")
         terminal.expect("caught-42")
         terminal.process.send_signal(signal.SIGHUP)

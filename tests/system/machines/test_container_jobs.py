@@ -9,6 +9,7 @@ from benchmarks.pools import running, until
 from tests.support import images
 from tests.support.commands import HELD, archived, lines_of, reaches, read, script
 from tests.support.manual import blocks
+from tests.support.on_pty import OnPty
 
 ON_PODMAN = 'requirements = Machine == "podman"'
 ON_APPTAINER = "requirements = HasSingularity"
@@ -92,6 +93,19 @@ def test_a_sif_file_is_used_in_place_or_spooled(pool, work):
         assert pool.run(*command, cwd=work, stdin="piped\n").stdout == "sif\nsent\npiped\n"
     by_url = ["caraway", "run", "-image", f"file://{work}/a.sif", "--", "cat", "/name"]
     assert pool.run(*by_url, cwd=work).stdout == "sif\n"
+
+
+@pytest.mark.parametrize("machine", ["apptainer", "podman"])
+def test_run_in_a_terminal_gives_the_containers_program_one(pool, work, machine):
+    images.make_folder(work / "image")
+    flags = ["-image", "image", "-send", "image/name", "-requirements", f'Machine == "{machine}"']
+    body = "trap 'exit 4' INT; busybox stty size; read -r word < /dev/tty; echo got-$word; read -r more"
+    with OnPty("caraway", "run", *flags, "sh", "-c", body, env=pool.env, cwd=work, size=(31, 99)) as terminal:
+        terminal.expect("31 99")
+        terminal.type("rye\n")
+        terminal.expect("got-rye")
+        terminal.type("\x03")
+        assert terminal.wait() == 4
 
 
 def test_machines_advertise_their_runtimes_versions(pool):
