@@ -50,7 +50,7 @@ async def output_of(stream: JobStream) -> bytes:
 
 
 async def prompt(pool: CarawayPool, client: Client, scale: float) -> Figures:
-    """From the request that a click makes to the shell's first output. The first also opens the agent's link."""
+    """From the request that a click makes to the shell's first output. The first opens the link too."""
     new, existing = [], []
     for _ in range(scaled(10, scale)):
         await asyncio.sleep(0.5)
@@ -153,7 +153,7 @@ async def throughput(pool: CarawayPool, client: Client, scale: float) -> Figures
 
 
 async def crowd(pool: CarawayPool, client: Client, scale: float) -> Figures:
-    """The race's start time, with and without open terminals. They alternate, since a machine's speed drifts."""
+    """The race's start time, with and without open terminals. They alternate, as speeds drift."""
     job = listening_job.start(pool, "request_memory = 4000")
     count = scaled(TERMINALS, scale)
 

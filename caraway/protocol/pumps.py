@@ -17,6 +17,7 @@ class Duplex(Protocol):
     async def read(self) -> bytes: ...
     async def write(self, data: bytes) -> None: ...
     async def write_eof(self) -> None: ...
+    async def closed(self) -> None: ...
 
 
 def first_cause(error: Exception) -> Exception:
@@ -59,7 +60,7 @@ async def splice(
         if not writer.is_closing():
             with suppress(OSError):
                 writer.write_eof()
-        await asyncio.wait([sending])
+        await first_to_end(asyncio.wait([sending]), stream.closed())
 
     async def from_socket() -> None:
         with suppress(CarawayError):  # the stream's reader gets it too, after the data that came first

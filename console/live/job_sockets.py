@@ -38,6 +38,7 @@ KINDS: dict[str, tuple[Kind, type[RunEntry]]] = {
 }
 REQUEST_SECONDS = 30
 LONGEST_REQUEST = 200_000
+LONGEST_MESSAGE = 1 << 20  # it is held until the job has taken it
 START_SECONDS = 5.0  # for a job that shows as running to have started
 PROBE_SECONDS = 15.0
 GOODBYE_SECONDS = 10.0
@@ -108,6 +109,8 @@ class _Socket:
             data = (await self.receive()).get("bytes")
             if data is None:
                 raise BadInput("After the request, every message must be binary.")
+            if len(data) > LONGEST_MESSAGE:
+                raise BadInput("A message may hold 1 MiB at most.")
             with suppress(CarawayError):  # `copy_from` raises it, after the output that came first
                 await (stream.write(data) if data else stream.write_eof())
 

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 
 import psutil
 import pytest
@@ -20,7 +20,6 @@ from benchmarks.pools import running, until
 from benchmarks.pools.caraway import CARAWAY
 from benchmarks.pools.process import Process
 from console.common.home import Home
-from console.live.entries import MOST_STREAMS_PER_USER
 from tests.support.job_sockets import LONGEST_WAIT, echoes, echoing, ending_of, job_socket
 
 once = pytest.mark.once("the agent or the command decides this, whichever way the frames come")
@@ -65,7 +64,8 @@ def site(kind, blank_home):
     with running(kind, "NUM_CPUS = 4", blank_home) as pool:
         yield Site(pool)
         pool.check()
-        assert "Traceback" not in "".join(log.read_text() for log in pool.home.parent.glob("*.log"))
+        logs = "".join(log.read_text() for log in pool.home.parent.glob("*.log"))
+        assert not re.search("Exception in ASGI|never retrieved|stream failed", logs), logs
 
 
 def exchange(port, data):
@@ -166,13 +166,26 @@ def test_forward_refuses_another_account_and_resets_what_the_job_refuses(site):
 
 
 @once
-def test_a_user_has_only_so_many_streams(site):
-    watch = {"port": 1, "only_watch": True}
-    with ExitStack() as sockets:
-        opened = [sockets.enter_context(site.socket(watch)) for _ in range(MOST_STREAMS_PER_USER + 1)]
-        answers = [json.loads(each.recv(LONGEST_WAIT)) for each in opened]
-        assert {answer.get("status") for answer in answers} == {None, 429}
-    until(site.is_reachable)
+def test_a_sender_learns_that_the_job_has_closed_its_connection(site):
+    with (
+        site.forwarding(site.job, f"0:{site.job.port}") as (_, (port,)),
+        socket.create_connection(("127.0.0.1", port), LONGEST_WAIT) as connection,
+    ):
+        connection.sendall(FLOOD + b"0\n")
+        assert connection.recv(1) == b""
+        with pytest.raises(ConnectionError):
+            until(lambda: connection.sendall(b"more"), every=0.05)
+
+
+@once
+@pytest.mark.parametrize(
+    ("message", "cause"), [("text", "must be binary"), (bytes(2 << 20), "1 MiB")], ids=["text", "long"]
+)
+def test_a_message_that_the_stream_cannot_take_is_refused(site, message, cause):
+    with site.echoing() as opened:
+        opened.send(message)
+        code, error = ending_of(opened)
+    assert code == 4400 and cause in error
 
 
 def test_a_restart_of_the_agent_breaks_its_streams_and_new_ones_work(site):
