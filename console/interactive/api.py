@@ -6,7 +6,7 @@ import msgspec
 from ninja import Body, Router, Status
 from pydantic import Field
 
-from caraway.errors import NotFound
+from caraway.errors import Conflict
 from console.common.rest.auth import ApiRequest
 from console.common.rest.wire import IdempotencyKey, Input, Output, digest_of
 from console.interactive import states
@@ -110,5 +110,5 @@ def list_app_jobs(request: ApiRequest) -> dict[str, Any]:
 def get_app_job(request: ApiRequest, job_id: str) -> states.AppStatus:
     job = controlled_job(request.user, job_id)
     if not listens(JobAd(job)):
-        raise NotFound(f"Job {job.label} is not an app.")
+        raise Conflict(f"Job {job.label} is not an app.")
     return states.statuses(request.user, [job])[0]

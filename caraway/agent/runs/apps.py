@@ -45,7 +45,7 @@ def prepare(run: Run) -> None:
     variables |= dict.fromkeys(("USER", "LOGNAME"), run.spec.account or run.spec.owner)
     variables |= dict.fromkeys(TEMPORARY_VARIABLES, f"{folder}/tmp")
     if not app.runs_in_home:
-        variables["XDG_CACHE_HOME"] = f"{folder}/cache"
+        variables |= {"XDG_CACHE_HOME": f"{folder}/cache"}
     if program := app.program and find_program(app.program):
         variables["PATH"] = f"{os.path.dirname(program)}:{DEFAULT_PATH}"
     if app.listens is Listens.PORT:

@@ -13,7 +13,7 @@ from caraway.protocol import SupplyInputs
 from console.submit import saved_templates
 from scheduler.dags.submission import accept_upload
 from scheduler.files import agent_requests, spool
-from scheduler.models import Token, Webhook
+from scheduler.models import App, Token, Webhook
 from scheduler.operations.config import snapshots
 from scheduler.submit import uploads
 
@@ -38,6 +38,7 @@ class World:
 
     def __init__(self, grid, operator, outsider):
         owner, self.grid = grid.owner, grid
+        App.objects.get_or_create(name="terminal", listens="nowhere")  # a test that commits deletes it
         agent = grid.join()
         inputs = self._upload({SECRET: SECRET})
         submission = grid.submit(

@@ -9,6 +9,7 @@ import pytest
 from benchmarks.pools import running, until
 from caraway.client.rest import Client
 from caraway.client.streams import open_job_stream
+from tests.support.app_jobs import files_after, start_app
 
 pytestmark = pytest.mark.once("the database only holds the records")
 
@@ -57,17 +58,6 @@ def agent(lab):
     return process
 
 
-def reaches(pool, label, state):
-    return until(lambda: (found := pool.api("GET", f"/app-jobs/{label}")[1])["state"] == state and found)
-
-
-def start(pool, app, state="ready", **choices):
-    status, job = pool.api("POST", f"/apps/{app}/jobs", choices)
-    assert status == 201, job
-    reaches(pool, job["id"], state)
-    return job["id"]
-
-
 def ask(pool, label, line):
     port = int(pool.run("condor_q", label, "-af", "AppReady").stdout.partition(":")[2])
 
@@ -83,23 +73,17 @@ def ask(pool, label, line):
     return asyncio.run(exchange())
 
 
-def files_after(pool, label, action):
-    assert pool.api("POST", f"/jobs/{label}/{action}", {})[0] == 200
-    reaches(pool, label, "ended")
-    return sorted(file["name"] for file in pool.api("GET", f"/jobs/{label}/files")[1]["files"])
-
-
 def test_saved_work_passes_from_each_job_to_the_next_however_it_ends(lab):
-    first = start(lab, "notes", folder="new")
+    first = start_app(lab, "notes", folder="new")
     ask(lab, first, 'mkdir d; echo one > d/kept; touch gone "$TMPDIR/junk"')
     assert files_after(lab, first, "end") == ["d/kept", "gone", "notes.log"]
-    second = start(lab, "notes")
+    second = start_app(lab, "notes")
     assert ask(lab, second, "cat ~/d/kept; rm gone; touch new") == ["one"]
     assert files_after(lab, second, "remove") == ["d/kept", "new", "notes.log"]
 
 
 def test_an_app_on_a_port_has_a_secret_and_outlives_its_agent(lab, agent):
-    label = start(lab, "board", folder="new")
+    label = start_app(lab, "board", folder="new")
     secret, base_path = ask(lab, label, "echo $APP_SECRET $APP_BASE_PATH")
     assert (len(secret), base_path) == (64, f"/apps/{label}/")
     agent.kill()
@@ -110,12 +94,12 @@ def test_an_app_on_a_port_has_a_secret_and_outlives_its_agent(lab, agent):
 
 
 def test_a_failure_keeps_its_log(lab):
-    label = start(lab, "broken", state="failed", folder="new")
+    label = start_app(lab, "broken", state="failed", folder="new")
     assert "cannot bind" in lab.page(f"/jobs/{label}/error-tail/")
 
 
 def test_it_runs_in_its_owners_home_on_a_machine_that_shares_that(lab):
-    label = start(lab, "terminal")
+    label = start_app(lab, "terminal")
     shown = lab.run("condor_ssh_to_job", label, "pwd; echo $HOME").stdout.split()
     assert shown == [pwd.getpwuid(os.getuid()).pw_dir] * 2
     assert set(files_after(lab, label, "end")) <= {"terminal.log"}

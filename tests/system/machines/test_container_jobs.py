@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.pools import running, until
 from tests.support import images
+from tests.support.app_jobs import files_after, start_app
 from tests.support.commands import HELD, archived, lines_of, reaches, read, script
 from tests.support.manual import blocks
 from tests.support.on_pty import OnPty
@@ -150,3 +151,13 @@ def test_a_new_agent_takes_a_container_over_and_starts_it_again_after_a_checkpoi
     assert archived(pool, cluster, "ExitCode", "NumJobStarts") == ["0", "1"]
     assert lines_of(work / "out") == ["steps"]
     assert (work / "begun").read_text() == ""  # the agent wrote nothing through the job's link
+
+
+@pytest.mark.once("containers are the agent's work")
+def test_an_app_runs_in_its_image_and_says_if_the_image_lacks_it(pool, registry):
+    choices = {"image": registry.push("desk"), "folder": "new", "memory": "100 MB"}
+    label = start_app(pool, "terminal", **choices)
+    assert pool.run("condor_ssh_to_job", label, "cat /name | tee ~/seen").stdout.split() == ["desk"]
+    assert files_after(pool, label, "end") == ["seen", "terminal.log"]
+    label = start_app(pool, "jupyterlab", state="failed", **choices)
+    assert "jupyter-lab is not installed" in pool.page(f"/jobs/{label}/error-tail/")

@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.pools import running, until
 from tests.support import packages
+from tests.support.app_jobs import files_after, start_app
 from tests.support.commands import HELD, archived, lines_of, reaches, read, script, statuses
 from tests.support.manual import all_blocks, follow
 from tests.support.rest_calls import latest_submission
@@ -138,3 +139,10 @@ def test_the_manuals_example_runs_from_the_index_that_the_job_names(pool, work, 
     follow([packages_file, submit_file, commands], pool, work)
     pool.run("condor_wait", "-wait", 60, "count.log", cwd=work)
     assert "return value 0" in (work / "count.log").read_text()
+
+
+def test_an_app_has_the_packages_that_its_user_lists(pool, work):
+    packages.wheel(work)
+    label = start_app(pool, "terminal", packages=f"--no-index\r\n-f {work}\r\ngreeting", folder="new")
+    assert pool.run("condor_ssh_to_job", label, "greeting | tee said").stdout.split() == ["hello"]
+    assert files_after(pool, label, "end") == ["said", "terminal.log"]
