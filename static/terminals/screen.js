@@ -53,6 +53,7 @@ export function openScreen(box, leave) {
   const terminal = new Terminal({
     fontFamily: getComputedStyle(box).getPropertyValue("--mono"),
     fontSize: 14,
+    lineHeight: 1.15, // at 1, some fonts' underscores are cut off
     minimumContrastRatio: 4.5, // programs choose their colours for a dark background
     scrollback: SCROLLBACK_LINES,
     theme: readTheme(box),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from caraway.errors import NotAllowed
+from caraway.language.interactive import END_REASON
 from console.common.middleware import CONTENT_POLICY
 from console.live.pages import Context, PageRequest, live_page
 from scheduler.jobs.ads import SETUP_STEP, JobAd
@@ -20,8 +21,12 @@ def _progress(job: Job, refusal: Exception | None) -> str:
         return ""
     if job.state == State.HELD:
         return f"Job {job.label} is held: {job.hold_reason}"
-    step = JobAd(job).text(SETUP_STEP) if isinstance(refusal, entry.NotStarted) else ""
-    return f"{step}." if step else str(refusal)
+    ad = JobAd(job)
+    if isinstance(refusal, entry.NotStarted) and (step := ad.text(SETUP_STEP)):
+        return f"{step}."
+    if job.state == State.COMPLETED and (reason := ad.text(END_REASON)):
+        return f"Job {job.label} has ended. {reason}"
+    return str(refusal)
 
 
 @live_page(
