@@ -1,5 +1,6 @@
 """Takes the pictures in docs/images from a `caraway demo` of its own. Needs chromium-headless-shell."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -11,6 +12,10 @@ from playwright.sync_api import Page, sync_playwright
 
 IMAGES = Path(__file__).with_name("images")
 WARM_UP_SECONDS = 75  # for the charts to have some history, and the DAG to be half done
+TRAINING = """executable = /bin/sh
+arguments = "-c 'mkdir plots; for n in `seq 99`; do echo epoch $n done | tee model.pt; sleep 1; done'"
++InteractiveJob = true
+queue"""
 
 
 def take(page: Page, password: str) -> None:
@@ -33,6 +38,36 @@ def take(page: Page, password: str) -> None:
         if name == "job":
             page.get_by_text("% done").first.wait_for()
         page.screenshot(path=IMAGES / f"{name}.png")
+    take_interactive(page)
+
+
+def take_interactive(page: Page) -> None:
+    """Last, since it makes room on the demo's busy pool."""
+    headers = json.loads(page.locator("body").get_attribute("hx-headers"))
+    knobs = {"INTERACTIVE_ROOM": "cpus=2, memory=2G", "INTERACTIVE_ROOM_JOBS_PER_OWNER": "2"}
+    page.request.patch(
+        "/api/v1/configuration", data={"knobs": knobs}, headers=headers, fail_on_status_code=True
+    )
+    page.request.post(
+        "/api/v1/jobs/actions/remove", data={"all": True}, headers=headers, fail_on_status_code=True
+    )
+
+    page.set_viewport_size({"width": 1280, "height": 520})
+    page.goto("/interactive/")
+    page.get_by_role("button", name="Start JupyterLab").click()
+    page.get_by_role("link", name="Open", exact=True).wait_for()
+    page.reload(wait_until="networkidle")
+    page.screenshot(path=IMAGES / "interactive.png")
+
+    job = page.request.post("/api/v1/submissions", data={"description": TRAINING}, headers=headers).json()
+    page.goto(f"/jobs/{job['cluster']}.0/terminal/")
+    page.get_by_text("Connected", exact=True).wait_for()
+    page.keyboard.type("PS1='\\W\\$ '; clear\n")
+    for command in ("ls -l --color", "tail -n 3 _condor_stdout", "ps -o pid,time,rss,comm $_CONDOR_JOB_PIDS"):
+        page.wait_for_timeout(1000)
+        page.keyboard.type(f"{command}\n")
+    page.wait_for_timeout(1000)
+    page.screenshot(path=IMAGES / "terminal.png")
 
 
 def main() -> None:

@@ -38,7 +38,7 @@ def test_the_readmes_commands_run_a_job_and_queue_ten(pool, work):
     assert re.search(r"^\d+\.0 - \d+\.9$", printed, re.MULTILINE)
 
 
-@pytest.mark.parametrize("guide", ["first-hour", "python-sweep", "pipeline"])
+@pytest.mark.parametrize("guide", ["first-hour", "python-sweep", "pipeline", "interactive"])
 def test_a_guide_prints_what_it_promises(pool, work, guide):
     assert follow(all_blocks(f"docs/guides/{guide}.md"), pool, work)
 
