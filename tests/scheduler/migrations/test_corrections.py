@@ -54,3 +54,11 @@ def test_a_job_that_was_recorded_as_removed_for_want_of_history_becomes_unknown(
     correction.mark_lost_jobs_unknown(apps, None)
     assert (grid.job("1.0").state, grid.job("1.0").events.get().kind) == (State.UNKNOWN, Event.Kind.VANISHED)
     assert Submission.objects.values_list("removed", "unknown").get() == (1, 1)
+
+
+def test_an_unanswered_read_of_an_earlier_release_is_sent_to_no_agent(grid):
+    machine = grid.join().machine
+    kept = agent_requests.send(machine.id, grid.owner, protocol.WriteFile(path="/a", text=""), expires_at=4e9)
+    AgentRequest.objects.create(machine=machine, request={"type": "ReadFile", "path": "/a"}, expires_at=4e9)
+    import_module(f"{migrations.__name__}.0042_reads_on_streams").forget_unanswered_reads(apps, None)
+    assert [each.id for each in agent_requests.Feed(machine.id).next_message().new] == [kept]
