@@ -18,7 +18,7 @@ from scheduler.streams import calls, links
 
 PATIENCE_SECONDS = 10.0  # longer than an agent takes to find a server that has restarted
 FIRST_RETRY_SECONDS = 0.01
-LONGEST_RETRY_SECONDS = 0.25
+LONGEST_RETRY_SECONDS = 0.5
 LONGEST_ANSWER = 64 << 20
 
 

@@ -96,7 +96,13 @@ def _namespace(pid: int | str, kind: str) -> str:
     return ""
 
 
+def _shares_our_network(pid: int) -> bool:
+    return _namespace(pid, "net") == _namespace("self", "net")
+
+
 def _listeners(pid: int, port: int) -> list[tcp_sockets.TcpSocket]:
+    if _shares_our_network(pid):
+        return tcp_sockets.listening_here(port)
     return [each for each in tcp_sockets.on_port(port, pid) if each.is_listening]
 
 
@@ -120,7 +126,7 @@ def _is_shared(
 def _socket_beside(pid: int, account: Account, target: IPv4Address | IPv6Address) -> socket.socket:
     """A new socket in the process's network namespace."""
     family = socket.AF_INET if target.version == 4 else socket.AF_INET6
-    if _namespace(pid, "net") == _namespace("self", "net"):
+    if _shares_our_network(pid):
         with account.acting():
             return socket.socket(family)
     needs_user = os.geteuid() != 0 and _namespace(pid, "user") != _namespace("self", "user")

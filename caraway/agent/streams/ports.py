@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Callable
+from weakref import WeakValueDictionary
 
 from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.manager import Runs
@@ -12,6 +13,9 @@ from caraway.errors import BadInput, CarawayError, NotFound
 from caraway.protocol.multiplexing import LARGEST_PIECE, Stream
 from caraway.protocol.pumps import splice
 from caraway.protocol.streams import Port
+
+# One at a time for each run, so that a burst of connections leaves threads for runs that start and end
+_connecting = WeakValueDictionary[int, asyncio.Lock]()
 
 
 async def serve(
@@ -39,10 +43,11 @@ async def connect(runs: Runs, run: Run, request: Port) -> socket.socket:
         raise BadInput("Name either a port or a socket.")
     if not (run.account and run.folder):
         raise NotFound("The job has no folder.")
-    if request.socket:
-        return await asyncio.to_thread(listeners.connect_to_socket, run.account, run.folder, request.socket)
-    account = run.account
-    return await asyncio.to_thread(lambda: listeners.connect_to_port(account, _pids(runs, run), request.port))
+    account, port = run.account, request.port
+    async with _connecting.setdefault(run.spec.id, asyncio.Lock()):
+        if request.socket:
+            return await asyncio.to_thread(listeners.connect_to_socket, account, run.folder, request.socket)
+        return await asyncio.to_thread(lambda: listeners.connect_to_port(account, _pids(runs, run), port))
 
 
 def _pids(runs: Runs, run: Run) -> list[int]:
