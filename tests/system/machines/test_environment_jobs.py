@@ -95,6 +95,8 @@ def test_caraway_run_finds_its_command_in_the_environment(pool, work, flags):
     for command in (["python", "train.py"], ["greeting"]):
         done = pool.run("caraway", "run", "-env", "requirements.txt", *flags, *command, cwd=work)
         assert done.stdout == "hello\n"
+    in_shell = pool.run("caraway", "shell", "-env", "requirements.txt", *flags, cwd=work, stdin="greeting\n")
+    assert in_shell.stdout == "hello\n"
     assert {path.name for path in work.iterdir()} == {"requirements.txt", "train.py", "wheels"}
 
 
