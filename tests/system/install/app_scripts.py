@@ -8,8 +8,8 @@ _TRY_THE_CONSOLE = """async (url) => {
     return {
         cookies: /sessionid|csrftoken|caraway/.test(document.cookie),
         socket: await works(opening),
-        call: await works(fetch(`${url}/api/v1/jobs`, {credentials: "include"})),
-        embedding: await works(fetch(`${url}/api/v1/jobs`, unread)),
+        call: await works(fetch(`${url}/api/v1/pool`, {credentials: "include"})),
+        embedding: await works(fetch(`${url}/api/v1/pool`, unread)),
         pages: (await fetch("/jobs/")).ok,
     };
 }"""

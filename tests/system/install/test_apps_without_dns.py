@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sys
 
 import pytest
@@ -12,6 +13,7 @@ from benchmarks.pools import until
 from benchmarks.pools.caraway import CARAWAY
 from tests.browser.steps import HIDDEN_UNTIL_READY, click
 from tests.support import mirror_app
+from tests.support.blank_home import blank_home
 from tests.system.install.app_scripts import console_ways_open_to, plant_cookies
 from tests.system.install.network import SERVER_ADDRESS, Network
 
@@ -41,7 +43,7 @@ def page(head, top, closing):
 
 
 def test_an_app_opens_on_the_next_port_or_at_apps_localhost_and_cannot_use_the_console(head, page, top):
-    settings = {"CARAWAY_HOME": str(top / "pool")}
+    settings = {"CARAWAY_HOME": str(shutil.copytree(blank_home("caraway"), top / "pool"))}
     head.start("up", [CARAWAY, "up", "--host=0.0.0.0"], settings)
     welcome = r"on port 8001\n.*Sign in as (\S+) with the password (\S+)"
     name, password = until(lambda: re.search(welcome, (top / "up.log").read_text()), 120).groups()
