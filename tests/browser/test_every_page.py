@@ -25,6 +25,7 @@ PUSHED = {
     "/jobs/1.0/": "samp:has-text('drilling')",
     "/jobs/1.0/attributes/": "#state .badge.running",
     "/jobs/1.0/terminal/": "#another-terminal",
+    "/interactive/": "#app-terminal:has-text('3 h')",  # which follows a knob, since that job is no app
     "/machines/": ".slot-map .running",
     "/machines/{machine}/": "#machine .badge.running",
     "/slots/": "#slots .badge.running",
@@ -69,6 +70,7 @@ def test_every_page_opens_and_each_live_one_follows_a_job_and_fits_a_phone(pool,
         awaited.append(tab.locator(selector).first)
 
     pool.run("condor_release", "1.0")
+    pool.api("PUT", "/config/INTERACTIVE_DEFAULT_TIME", {"value": "10800"})
     for element in awaited:
         expect(element).to_be_attached(timeout=300_000)  # the pages share one budget for rendering
         assert element.page.evaluate(OVERFLOWING_TABLES) == [], element.page.url
