@@ -105,16 +105,21 @@ def enter(credential: Credential, label: str, kind: Kind, words: str, visit: str
     """
     entry, user = _admit(credential, label, kind)
     parts = entry.run_id, credential.token_id, credential.session_key, words, visit
-    digest = hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
-    recent = Event.objects.filter(job_id=entry.job_id, kind=Event.Kind.ENTERED, data__visit=digest)
-    recent = recent.filter(at__gt=time.time() - VISIT_SECONDS)
-    if visit and recent.exists():
-        return entry
-    with open_ledger(user.username) as ledger:
-        if not (visit and recent.exists()):  # asked again, since a browser opens several at once
-            for job in ledger.load(Job.objects.filter(id=entry.job_id)):
-                lifecycle.record_entry(ledger, job, words, kind.name.lower(), digest)
+    record(user, entry.job_id, words, kind.name.lower(), parts, may_repeat=bool(visit))
     return entry
+
+
+def record(user: User, job_id: int, words: str, way: str, visit: object, may_repeat: bool = True) -> None:
+    """Record an `entered` event, unless this repeats a visit that has a recent one."""
+    digest = hashlib.sha256(ascii(visit).encode()).hexdigest()[:16]
+    recent = Event.objects.filter(job_id=job_id, kind=Event.Kind.ENTERED, data__visit=digest)
+    recent = recent.filter(at__gt=time.time() - VISIT_SECONDS)
+    if may_repeat and recent.exists():
+        return
+    with open_ledger(user.username) as ledger:
+        if not (may_repeat and recent.exists()):  # asked again, since a browser opens several at once
+            for job in ledger.load(Job.objects.filter(id=job_id)):
+                lifecycle.record_entry(ledger, job, words, way, digest)
 
 
 def _admit(credential: Credential, label: str, kind: Kind) -> tuple[Entry, User]:

@@ -12,6 +12,7 @@ from scheduler.config import knobs
 from scheduler.files import reads
 from scheduler.files.places import Place
 from scheduler.models import Job, Run, User
+from scheduler.operations import entry
 
 SWITCH = "ENABLE_JOB_BROWSING"
 LONGEST_PATH = 4096
@@ -38,9 +39,11 @@ def folder(by: User, job: Job, path: str = "") -> Folder:
 
 
 def place_of(by: User, job: Job, path: str) -> Place:
-    """Where to read a file of its `folder`."""
+    """Where to read a file of its `folder`. That is an entry, unlike the lists that its page keeps fresh."""
     run = _started_run(by, job)
-    return Place(run.machine, Read(run=run.id, path=_checked(path), is_confined=True), job.owner_id)
+    request = Read(run=run.id, path=_checked(path), is_confined=True)
+    entry.record(by, job.id, "Read files in its folder", "files", visit=run.id)
+    return Place(run.machine, request, job.owner_id)
 
 
 def _checked(path: str) -> str:

@@ -5,6 +5,7 @@ import pytest
 from caraway.protocol.reads import Chunk
 from console.jobs.pages.output import PIECE_BYTES
 from scheduler.files import reads
+from scheduler.models import Event
 
 pytestmark = pytest.mark.once("it is about what the pages show")
 
@@ -33,3 +34,12 @@ def test_a_file_is_viewed_as_text_or_as_a_picture_and_never_as_a_page(ada, busy,
 
     monkeypatch.setattr(reads, "whole", whole)
     assert shown in ada.get("/jobs/1.4/folder/view/", {"path": "a b"}).text
+
+
+@pytest.mark.parametrize("url", ["/jobs/1.4/folder/view/?path=", "/api/v1/jobs/1.4/folder/"])
+def test_reading_files_is_an_event_that_later_reads_share(ada, busy, monkeypatch, url):
+    monkeypatch.setattr(reads, "whole", lambda *_: Chunk(0, 1, b"x"))
+    for name in "ab":
+        assert ada.get(url + name).status_code == 200
+    (event,) = Event.objects.filter(kind=Event.Kind.ENTERED)
+    assert (event.actor, event.reason) == ("ada", "Read files in its folder")
