@@ -6,10 +6,6 @@ import itertools
 import time
 from dataclasses import dataclass
 
-from django.db.models import BigIntegerField, F
-from django.db.models.fields.json import KT
-from django.db.models.functions import Cast, Coalesce
-
 from caraway.errors import Conflict
 from caraway.language import classads
 from caraway.language.gpu_conditions import gpu_condition_for_slots
@@ -120,9 +116,7 @@ def _wanted(ad: JobAd, shortage: _Shortage) -> int:
 
 def _fitted(job: Job, run: Run, wanted: int, too_little: int) -> int:
     """`wanted`, or the memory of the largest slot that could run the job, even if it is busy or away."""
-    # An ordinary job can never have the memory that is kept for interactive ones
-    kept = Coalesce(Cast(KT("interactive_room__memory"), BigIntegerField()), 0)
-    offered = F("memory_mb") if is_interactive(JobAd(job)) else F("memory_mb") - kept
+    offered = Slot.offered_memory(is_interactive(JobAd(job)))
     slots = Slot.objects.annotate(offered_mb=offered).filter(retired=False, offered_mb__gt=too_little)
     if slots.filter(id=run.slot_id or 0, offered_mb__gte=wanted).exists():
         return wanted

@@ -8,6 +8,8 @@ from functools import cached_property
 import msgspec
 from django.core.validators import RegexValidator
 from django.db import models
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast, Coalesce
 
 from caraway import protocol
 
@@ -120,3 +122,9 @@ class Slot(models.Model):
     @property
     def name(self) -> str:
         return f"slot{self.number}@{self.machine.name}"
+
+    @staticmethod
+    def offered_memory(to_interactive: bool) -> models.F | models.Expression:
+        """For a query: the most MB that a job can have. An ordinary job never has those of the room."""
+        kept = Coalesce(Cast(KT("interactive_room__memory"), models.BigIntegerField()), 0)
+        return models.F("memory_mb") if to_interactive else models.F("memory_mb") - kept

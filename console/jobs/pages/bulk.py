@@ -120,7 +120,8 @@ def _confirmation(request: PageRequest, action: str, job_filter: JobFilter) -> H
 
 def _memory_advice(highest: float) -> dict[str, float]:
     """Suggest twice the memory, or the largest slot's if that lies between."""
-    largest = Slot.objects.filter(retired=False).aggregate(most=Max("memory_mb"))["most"] or 0
+    offered = Slot.offered_memory(to_interactive=False)
+    largest = Slot.objects.filter(retired=False).aggregate(most=Max(offered))["most"] or 0
     return {"largest": largest, "suggested": min(highest * 2, largest) if largest > highest else highest * 2}
 
 

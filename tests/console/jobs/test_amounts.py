@@ -95,10 +95,16 @@ def test_the_dialog_foresees_what_only_the_whole_job_shows(check):
     assert "whole number" in check("RequestGPUs", "0.5", query="")
 
 
-@pytest.mark.parametrize(("largest", "words"), [(300, 'value="300"'), (200, "No machine has more than 200")])
+@pytest.mark.parametrize(("largest", "words"), [(300, 'value="300"'), (200, "offers more than 200")])
 def test_the_memory_that_is_suggested_keeps_to_the_largest_machine(grid, ada, check, largest, words):
     grid.join(memory_mb=largest)
     assert words in ada.get("/jobs/actions/more-memory/?id=1.0").text
+
+
+def test_the_memory_that_is_suggested_leaves_out_the_interactive_room(grid, ada, check):
+    grid.join(cpus=4, memory_mb=500)
+    grid.configure("INTERACTIVE_ROOM = cpus=1, memory=200M")
+    assert 'value="300"' in ada.get("/jobs/actions/more-memory/?id=1.0").text
 
 
 def test_more_memory_takes_a_unit_and_must_be_above_zero(grid, ada, check):
