@@ -70,7 +70,7 @@ async def _follow(runs: Runs, request: reads.Read, stream: Stream) -> None:
         last_error = chunk.error
         if not chunk.error:
             offset = chunk.offset + len(chunk.data)
-        if chunk.error or offset >= chunk.size:
+        if not chunk.data or offset >= chunk.size:  # a file may hold less than its size, as in /sys
             await asyncio.sleep(min(SHORTEST_PAUSE + (steady_time() - changed_at) / 10, LONGEST_PAUSE))
 
 

@@ -29,8 +29,8 @@ async def watch(
             run.was_used = False
             reported_at = now
             outbox.used(run.spec.id)
-        # Nobody can come back to it while the server is away
-        if run.started_at is None or not outbox.connected or terminal_count():
+        can_be_entered = run.started_at is not None and not (run.suspended or run.outcome)
+        if not (can_be_entered and outbox.connected) or terminal_count():
             attended_at = now
         elif plan.abandon_seconds and now - attended_at >= plan.abandon_seconds and not run.stop_reason:
             run.end_reason = f"No terminal was attached to it for {in_words(plan.abandon_seconds)}."
