@@ -14,7 +14,7 @@ LONGEST_COMMAND = 1000
 
 
 def of_run(run: int, supervisor_pid: int) -> Processes:
-    roots = processes.children_by_serial(supervisor_pid).get(run % 2**processes.SERIAL_BITS, [])
+    roots = processes.roots_of_run(supervisor_pid, run)
     waiting = [(pid, 0) for pid in reversed(roots)]
     found: list[Process] = []
     while waiting and len(found) < MOST_PROCESSES:

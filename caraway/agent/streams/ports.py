@@ -51,5 +51,4 @@ async def connect(runs: Runs, run: Run, request: Port) -> socket.socket:
 
 
 def _pids(runs: Runs, run: Run) -> list[int]:
-    children = processes.children_by_serial(runs.supervisor.connection.pid)
-    return processes.with_descendants(children.get(run.spec.id % 2**processes.SERIAL_BITS, []))
+    return processes.with_descendants(processes.roots_of_run(runs.supervisor.connection.pid, run.spec.id))

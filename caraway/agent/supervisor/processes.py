@@ -80,6 +80,11 @@ def children_by_serial(supervisor: int) -> dict[int, list[int]]:
     return grouped
 
 
+def roots_of_run(supervisor: int, run: int) -> list[int]:
+    """The supervisor's children that are the run's, oldest first."""
+    return children_by_serial(supervisor).get(run % 2**SERIAL_BITS, [])
+
+
 def with_descendants(roots: Iterable[int]) -> list[int]:
     """These processes and all that descend from them, parents before their children."""
     found = list(roots)

@@ -17,6 +17,7 @@ from caraway.agent.supervisor.process_tree import ProcessTree
 from caraway.agent.supervisor.spawning import set_limits
 
 CANNOT_ENTER = 255  # the exit code, as with ssh
+_LIMITS = ("AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "NPROC", "STACK")
 
 
 class Order(NamedTuple):
@@ -26,6 +27,7 @@ class Order(NamedTuple):
     directory: str
     variables: dict[str, str]
     roots_namespace_count: int
+    inner_pid: int  # of a process in the run's container, or 0
     descriptors: list[int]
 
 
@@ -93,8 +95,19 @@ def _join(tree: ProcessTree, order: Order) -> None:
         os.setgroups(groups)
         os.setresgid(gid, gid, gid)
         os.setresuid(uid, uid, uid)
+    if order.inner_pid:
+        _copy_limits(order.inner_pid)
     for namespace in of_container[order.roots_namespace_count :]:
         namespaces.join(namespace)
+
+
+def _copy_limits(pid: int) -> None:
+    """USER_JOB_WRAPPER may have set them, and cannot run in a container. Call it as the account."""
+    for kind in (getattr(resource, f"RLIMIT_{name}") for name in _LIMITS):
+        with contextlib.suppress(OSError, ValueError):
+            resource.setrlimit(kind, resource.prlimit(pid, kind))
+    with contextlib.suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, 0, os.getpriority(os.PRIO_PROCESS, pid))
 
 
 def signal_group(pid: int, number: int) -> None:

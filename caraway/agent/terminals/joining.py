@@ -43,6 +43,7 @@ def lead_into(visit: Visit, run: Run, pid: int, shells: list[str], arguments: li
     visit.directory = view.path(view.directory)
     script = shim.visit_script(view.path(f"{run.folder}/{CONTAINER_STATE}"), visit.variables, shells)
     visit.command = [*shim.tool("sh"), "-c", script, "sh", *arguments]
+    visit.inner_pid = pid
     _open_namespaces(visit, pid)
 
 

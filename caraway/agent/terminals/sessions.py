@@ -9,7 +9,7 @@ from functools import partial
 
 from caraway.agent.runs.live_run import Run
 from caraway.agent.supervisor.client import VISIT_IDS, Exit, SupervisorClient
-from caraway.agent.supervisor.processes import SERIAL_BITS, children_by_serial, with_descendants
+from caraway.agent.supervisor.processes import roots_of_run, with_descendants
 from caraway.agent.terminals import commands
 from caraway.agent.terminals.ends import Ends
 from caraway.agent.terminals.scrollback import Scrollback
@@ -119,7 +119,7 @@ class Terminals:
         return True
 
     def _prepare(self, run: Run, request: TerminalRequest) -> tuple[Ends, Visit] | None:
-        roots = children_by_serial(self._supervisor.connection.pid).get(run.spec.id % 2**SERIAL_BITS, [])
+        roots = roots_of_run(self._supervisor.connection.pid, run.spec.id)
         # The oldest first, so that the job's own program comes before any earlier session's
         return commands.prepare(run, request, [pid for root in roots for pid in with_descendants([root])])
 

@@ -16,6 +16,7 @@ class Visit:
     # Descriptors of a container's namespaces, in the order to join them: first as root, then as the account
     roots_namespaces: list[int] = field(default_factory=list)
     namespaces: list[int] = field(default_factory=list)
+    inner_pid: int = 0  # a process in that container, whose limits it takes
 
     def start(
         self, supervisor: SupervisorClient, visit_id: int, run_id: int, session: str, kept: list[int]
@@ -26,6 +27,7 @@ class Visit:
             "directory": self.directory,
             "variables": self.variables,
             "roots_namespace_count": len(self.roots_namespaces),
+            "inner_pid": self.inner_pid,
         }
         record = {"run": run_id, "session": session}
         sent = [*self.streams, *self.roots_namespaces, *self.namespaces]

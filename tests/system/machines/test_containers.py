@@ -14,6 +14,7 @@ from unittest.mock import Mock
 import pytest
 
 from caraway.agent.containers import nvidia, trial
+from caraway.agent.reads import process_list
 from caraway.agent.streams import ports
 from caraway.errors import NotFound
 from caraway.protocol import Container, Ending, MachineSettings
@@ -322,3 +323,15 @@ def test_a_command_and_a_shell_enter_the_jobs_own_container(host, folder):
     Path(folder, "usr/bin/sh").unlink()
     job = host.start(["/bin/sleep", "60"], **inside(folder))
     assert Terminal(host, job, "read -r name < /name; echo $name").result() == "busybox\n"
+
+
+def test_a_session_has_what_the_wrapper_set_and_the_containers_processes_are_listed(host, folder):
+    wrapper = host.work / "wrapper"
+    wrapper.write_text('#!/bin/sh\nexport SITE=here\nulimit -n 333\nexec nice -n 19 "$@"\n')
+    wrapper.chmod(0o755)
+    host.order(settings=MachineSettings(job_wrapper=str(wrapper)))
+    job = host.start(["/bin/sleep", "60"], **inside(folder))
+    script = "echo $SITE; ulimit -n; busybox cut -d ' ' -f 19 /proc/self/stat"
+    assert Terminal(host, job, script).result().split() == ["here", "333", "19"]
+    listed = process_list.of_run(job.id, host.agent.supervisor.connection.pid).processes
+    assert "/bin/sleep 60" in [each.command for each in listed]
