@@ -131,7 +131,7 @@ class RunPreparer:
             if spec.terminal:
                 from caraway.agent.terminals import own_program
 
-                own_program.attach(launch, spec.terminal)
+                own_program.attach(launch, run, spec.terminal)
             self._confine(launch, run)
         except BaseException:
             launch.close()

@@ -94,8 +94,12 @@ class Session:
     def is_closed(self) -> bool:
         return self._is_closed
 
+    @property
+    def can_expire(self) -> bool:
+        return self._can_expire
+
     def never_expire(self) -> None:
-        """For the job's own program, which must go on with no client."""
+        """For the job's own program, which must go on with no client, and after one has hung up."""
         self._can_expire = False
         self._stop_waiting()
 
@@ -240,8 +244,11 @@ class Session:
                 self._send_signal(signal.Signals(number))
             case Kind.SEEN:
                 self._seen(client, *OFFSET.unpack(body))
-            case Kind.HANG_UP:
+            case Kind.HANG_UP if self._can_expire or self._outcome:
                 self.close()
+            case Kind.HANG_UP:
+                self._dismiss(HUNG_UP)
+                self._output.unwatch()
             case _:
                 raise ValueError
 

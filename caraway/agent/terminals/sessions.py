@@ -127,7 +127,7 @@ class Terminals:
         sessions = [self._sessions[key] for key, each in self._owners.items() if each == owner]
         if len(sessions) >= MOST_SESSIONS:
             stalest = min(sessions, key=lambda session: session.expires_at)
-            if stalest.is_attached:
+            if stalest.is_attached or not stalest.can_expire:
                 raise Conflict(f"You have {MOST_SESSIONS} terminals open on its machine, which is the most.")
             stalest.close()
 
