@@ -169,7 +169,7 @@ async def crowd(pool: CarawayPool, client: Client, scale: float) -> Figures:
         alone += await start_times()
         async with AsyncExitStack() as terminals:
             for _ in range(count):
-                await terminals.enter_async_context(terminal(client, job.id))
+                await terminals.enter_async_context(terminal(client, job.id, "exec sh"))
             crowded += await start_times()
     return {
         "submit to start, mean ms": 1000 * statistics.mean(alone),
