@@ -94,6 +94,9 @@ def _build_description(
     With a file system domain, the job runs in this folder, and only its output goes through the pool. Without
     one, its files are spooled.
     """
+    for flag in ("cpus", "gpus"):  # as an expression, `-gpus all` would wait for ever
+        if (count := arguments.value(flag)) and count.isidentifier():
+            raise BadInput(f"-{flag} takes a number, not {count!r}.")
     program, *words = arguments.words
     requirements = [f"({text})" for text in arguments.values("requirements")]
     verbatim = dict[str, str]()

@@ -16,7 +16,7 @@ from caraway.cli.waiting import STOPPED_STATES, wait_for_start, wait_until
 from caraway.client.rest import Client
 from caraway.client.transport import PoolUnreachable
 from caraway.errors import CarawayError, Conflict, NotAllowed
-from caraway.language.interactive import END_REASON, in_words
+from caraway.language.interactive import END_REASON, roughly
 
 SHELL_LEFT = "Its shell was left."
 REPORT_SECONDS = 10.0
@@ -67,7 +67,7 @@ def attend(client: Client, job: str, fetch: bool) -> int:
 def _shell(client: Client, found: Any) -> int:
     job = found["id"]
     if sys.stderr.isatty() and (left := _time_left(client, job)):
-        length = in_words(round(left["seconds_left"] / 60) * 60 or left["seconds_left"])
+        length = roughly(left["seconds_left"])
         host = one_line(found["attributes"].get("RemoteHost", ""))
         print_stderr(f"Job {job} has {length} on {host}. Leaving this shell ends it.")
     return run_terminal(client, job, has_pty=sys.stdin.isatty(), shells=[os.environ.get("SHELL", "")])

@@ -6,6 +6,7 @@ COMMANDS = {
     "run": ("run:main", "Run one command as a job, and follow its output"),
     "forward": ("forward:main", "Bring a port of a running job to this machine"),
     "shell": ("shell:main", "Get a slot, and a shell on it"),
+    "extend": ("extend:main", "Give a shell or an app more time"),
     "rerun": ("rerun:main", "Run a cluster's failed jobs again, or a DAG's failed nodes"),
     "configure": ("configure:main", "Change the pool's configuration, as an admin"),
     "condor_submit": ("submit:main", "Queue the jobs of a submit file"),

@@ -50,6 +50,12 @@ def is_job_id(word: str) -> bool:
     return word.isascii() and cluster.isdigit() and (proc.isdigit() or not proc)
 
 
+def one_job(word: str) -> str:
+    """The job that an id names. A cluster's id stands for its first job."""
+    cluster, _, proc = word.partition(".")
+    return f"{cluster}.{proc or 0}"
+
+
 def select(words: Iterable[str], constraints: Iterable[str] = ()) -> Selection:
     """The selection for these job ids, cluster ids and owners' names, narrowed by the constraints."""
     ids = []

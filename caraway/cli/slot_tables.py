@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
     Slot = dict[str, Any]
 
+_ROOM = {"InteractiveRoomCpus": "Cpus", "InteractiveRoomMemory": "MB", "InteractiveRoomGPUs": "GPUs"}
 COLUMNS = [
+    *("DynamicSlot", *_ROOM),
     *("Machine", "OpSys", "Arch", "State", "Activity", "LoadAvg", "EnteredCurrentActivity", "RemoteUser"),
     *("MyCurrentTime", "SlotBrokenReason"),
     *("ClientMachine", "Cpus", "Memory", "TotalCpus", "TotalMemory", "TotalGPUs", "PartitionableSlot"),
@@ -34,12 +36,21 @@ def lines(view: str, slots: list[Slot]) -> Iterator[str]:
         heading, *rows = {"slots": _slots, "claimed": _claimed, "compact": _machines}[view](slots)
         yield from (heading, "", *map(one_line, rows))
     yield from _totals(slots)
+    yield from _room(slots)
     reasons = {
         format_value(slot["Machine"]): slot["SlotBrokenReason"] for slot in slots if slot["SlotBrokenReason"]
     }
     if reasons:
         yield ""
         yield from (one_line(f"{machine} is {reason}.") for machine, reason in reasons.items())
+
+
+def _room(slots: list[Slot]) -> Iterator[str]:
+    """Without this, ordinary jobs would seem to wait beside free cores for no reason."""
+    whole = [slot for slot in slots if not slot["DynamicSlot"]]
+    kept = {unit: sum(as_number(slot[name]) for slot in whole) for name, unit in _ROOM.items()}
+    if amounts := ", ".join(f"{amount:,.0f} {unit}" for unit, amount in kept.items() if amount):
+        yield from ("", f"Kept for interactive jobs: {amounts}.")
 
 
 def _platform(slot: Slot) -> str:

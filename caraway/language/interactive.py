@@ -43,3 +43,8 @@ def in_words(seconds: float) -> str:
     hours, minutes = divmod(minutes, 60)
     parts = [(hours, "h"), (minutes, "min")] if hours else [(minutes, "min"), (seconds, "s")]
     return " ".join(f"{number} {unit}" for number, unit in parts if number) or "0 s"
+
+
+def roughly(seconds: float) -> str:
+    """A time that is running out, in words: to the minute, until little is left."""
+    return in_words(seconds if seconds < 90 else round(seconds / 60) * 60)

@@ -67,6 +67,7 @@ class Transfer(Struct, kw_only=True):
     destination: Destination
     streamed: list[str] = []  # those of STREAMS that are sent as they grow
     only_with_exit_code: int | None = None  # with any other exit code, only the streams come back
+    may_lack_outputs: bool = False  # one that is listed and was not made is no failure
     keeps_work: bool = False  # what an evicted run made is given to the next
     saved_streams: list[str] = []  # those of STREAMS that the next run is given, to append to
     takes_checkpoints: bool = False  # so that only a whole one may replace what the next run is given

@@ -40,6 +40,10 @@ class RunEntry(Message, kw_only=True):
         """Requests with the same value continue one visit, and share its event."""
         return self.describe()
 
+    def suits_a_suspended_job(self) -> bool:
+        """Whether it needs nothing of the job's processes, so that a client can come back meanwhile."""
+        return False
+
 
 class Port(RunEntry, kw_only=True):
     """A connection to a TCP port that the run listens on, or else to a Unix socket in its folder."""
@@ -50,6 +54,9 @@ class Port(RunEntry, kw_only=True):
 
     def describe(self) -> str:
         return f"Connected to socket {self.socket}" if self.socket else f"Connected to port {self.port}"
+
+    def suits_a_suspended_job(self) -> bool:
+        return self.only_watch
 
 
 class TerminalRequest(RunEntry, kw_only=True):
@@ -74,6 +81,9 @@ class TerminalRequest(RunEntry, kw_only=True):
 
     def visit(self) -> str:
         return self.session
+
+    def suits_a_suspended_job(self) -> bool:
+        return self.must_exist
 
 
 # fmt: off

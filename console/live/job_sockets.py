@@ -127,7 +127,15 @@ async def _enter_once_started(credential: Credential, label: str, kind: Kind, re
     pause = 0.02
     while True:
         try:
-            return await in_entry_thread(enter, credential, label, kind, request.describe(), request.visit())
+            return await in_entry_thread(
+                enter,
+                credential,
+                label,
+                kind,
+                request.describe(),
+                request.visit(),
+                request.suits_a_suspended_job(),
+            )
         except NotStarted:
             if time.monotonic() > deadline:
                 raise

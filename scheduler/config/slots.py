@@ -80,8 +80,8 @@ def lay_out(name: str, hardware: Hardware, knobs: Knobs) -> list[SlotLayout]:
     shared = _machine_ad(name, hardware, knobs, totals, len(slots))
     parts = divide_room(room, [(slot.amounts, slot.partitionable) for slot in slots])
     for slot, part in zip(slots, parts, strict=True):
-        slot.ad = _slot_ad(name, slot, shared, knobs)
         slot.room = part
+        slot.ad = _slot_ad(name, slot, shared, knobs)
     return slots
 
 
@@ -257,6 +257,7 @@ def _slot_ad(machine: str, slot: SlotLayout, shared: Ad, knobs: Knobs) -> Ad:
     for resource, amount in slot.amounts.items():
         facts[resource] = facts[f"TotalSlot{resource}"] = str(amount)
     facts |= {f"Assigned{resource}": quote(",".join(ids)) for resource, ids in slot.devices.items() if ids}
+    facts |= {f"InteractiveRoom{resource}": str(amount) for resource, amount in slot.room.items()}
 
     listed = [name for prefix in prefixes for name in words(knobs.text(f"{prefix}STARTD_ATTRS"))]
     custom = {name: text for name in listed if (text := slot_value(name))}

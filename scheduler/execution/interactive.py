@@ -32,6 +32,7 @@ def plan_of(ad: JobAd) -> Interactive | None:
     return Interactive(
         use_seconds=min(Limits.of(settings).idle / 10, LONGEST_USE_SECONDS),
         abandon_seconds=settings.number("INTERACTIVE_ABANDON_TIME") if is_for_a_command else None,
+        busy_cpus=settings.number("INTERACTIVE_BUSY_CPUS") or None,
     )
 
 

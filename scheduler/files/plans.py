@@ -138,6 +138,7 @@ class FilePlan(StreamPlan):
             destination=destination,
             streamed=streamed,
             only_with_exit_code=int(self.ad.success_code) if when == "ON_SUCCESS" else None,
+            may_lack_outputs=is_interactive(self.ad),
             keeps_work=keeps_work,
             saved_streams=outlast_a_run if self.keeps_streams else [],
             takes_checkpoints=takes_checkpoints,

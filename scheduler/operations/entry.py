@@ -78,13 +78,13 @@ class Entry:
     machine_id: int
 
 
-def refusal(user: User, job: Job, kind: Kind) -> CarawayError | None:
+def refusal(user: User, job: Job, kind: Kind, even_suspended: bool = False) -> CarawayError | None:
     """Why the user cannot get into the job now, if they cannot."""
     if job.owner_id != user.id:
         return NotAllowed(f"Job {job.label} belongs to another user. Only its owner can get into it.")
     if turned_off := kind.refusal(knobs()):
         return turned_off
-    if job.state != State.RUNNING:
+    if job.state != State.RUNNING and not (even_suspended and job.state == State.SUSPENDED):
         return Conflict(f"Job {job.label} is not running: it is {State(job.state).word}.")
     if job.run is None:
         return Conflict(f"Job {job.label} is not running on one of this pool's own machines.")
@@ -98,12 +98,14 @@ def check(credential: Credential, label: str, kind: Kind) -> Entry:
     return _admit(credential, label, kind)[0]
 
 
-def enter(credential: Credential, label: str, kind: Kind, words: str, visit: str = "") -> Entry:
+def enter(
+    credential: Credential, label: str, kind: Kind, words: str, visit: str = "", even_suspended: bool = False
+) -> Entry:
     """Let the job's owner in, and record the words as an event.
 
     A request that repeats a recent one, with the same `visit`, is a reconnection and shares its event.
     """
-    entry, user = _admit(credential, label, kind)
+    entry, user = _admit(credential, label, kind, even_suspended)
     parts = entry.run_id, credential.token_id, credential.session_key, words, visit
     record(user, entry.job_id, words, kind.name.lower(), parts, may_repeat=bool(visit))
     return entry
@@ -122,14 +124,16 @@ def record(user: User, job_id: int, words: str, way: str, visit: object, may_rep
                 lifecycle.record_entry(ledger, job, words, way, digest)
 
 
-def _admit(credential: Credential, label: str, kind: Kind) -> tuple[Entry, User]:
+def _admit(
+    credential: Credential, label: str, kind: Kind, even_suspended: bool = False
+) -> tuple[Entry, User]:
     user = _signed_in([credential]).get(credential)
     if user is None:
         raise SignedOut
     if credential.token_id and Token.objects.filter(id=credential.token_id, read_only=True).exists():
         raise NotAllowed("This token is read-only.")
     job = find_job(label)
-    if error := refusal(user, job, kind):
+    if error := refusal(user, job, kind, even_suspended):
         raise error
     assert job.run
     return Entry(credential, kind, job.id, job.run.id, job.run.machine_id), user

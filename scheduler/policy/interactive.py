@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from caraway.errors import BadInput
-from caraway.language.interactive import TIME_LIMIT, in_words, is_interactive
+from caraway.language.interactive import TIME_LIMIT, in_words, is_interactive, roughly
 from caraway.language.values import constant
 from scheduler.compiled_queries.sweep import any_interactive_run
 from scheduler.config import Knobs, knobs
@@ -128,11 +128,12 @@ def _by_urgency(clocks: InteractiveRun, limits: Limits) -> list[Limit]:
 
 
 def _warning(job: Job, clocks: InteractiveRun, limits: Limits, limit: Limit, now: float) -> str:
-    seconds = max(_ends_at(clocks, limits, limit) - now, 0)
-    left = in_words(seconds if seconds < 90 else round(seconds / 60) * 60)
+    left = roughly(max(_ends_at(clocks, limits, limit) - now, 0))
     if limit == "idle":
         return f"Job {job.label} is not being used, and ends in {left} unless it is."
-    advice = "Extend it, or save your work." if clocks.seconds < limits.most else "Save your work."
+    advice = "Save your work."
+    if clocks.seconds < limits.most:
+        advice = f"Save your work, or extend it on its page or with `caraway extend {job.label}`."
     return f"Job {job.label} reaches its time limit in {left}. {advice}"
 
 

@@ -170,7 +170,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
             if os.path.lexists(path):
                 for found in new_files.without_credentials(reader.walk(source, path), self.scratch):
                     yield from allowance.spend([found]) if self._comes_back(found) else [found]
-            else:
+            elif not self.plan.may_lack_outputs:
                 errors.append(NotMade(source.path, errno.ENOENT))
 
     def _noting_landed(self, outputs: Iterable[Item]) -> Iterator[Item]:

@@ -10,7 +10,7 @@ from caraway.agent.runs.results import why_lost
 from caraway.agent.supervisor.client import Exit
 from caraway.clock import steady_time
 from caraway.language.interactive import in_words
-from caraway.protocol import Ending
+from caraway.protocol import Ending, Usage
 from caraway.protocol.interactive import Interactive
 
 TICK_SECONDS = 1.0
@@ -25,16 +25,25 @@ async def watch(
     while True:
         await asyncio.sleep(min(TICK_SECONDS, plan.use_seconds))
         now = steady_time()
-        if run.was_used and now - reported_at >= plan.use_seconds:
+        if (run.was_used or run.is_computing) and now - reported_at >= plan.use_seconds:
             run.was_used = False
             reported_at = now
             outbox.used(run.spec.id)
         can_be_entered = run.started_at is not None and not (run.suspended or run.outcome)
-        if not (can_be_entered and outbox.connected) or terminal_count():
+        if not (can_be_entered and outbox.connected) or run.is_computing or terminal_count():
             attended_at = now
         elif plan.abandon_seconds and now - attended_at >= plan.abandon_seconds and not run.stop_reason:
             run.end_reason = f"No terminal was attached to it for {in_words(plan.abandon_seconds)}."
             stop()
+
+
+def note_usage(run: Run, plan: Interactive, usage: Usage) -> None:
+    """Judge whether the run is computing, by the CPU time that it has used since it was last measured."""
+    before, run.measured = run.measured, usage
+    seconds = usage.wall_seconds - before.wall_seconds
+    if plan.busy_cpus and seconds > 0:
+        used = usage.user_cpu + usage.system_cpu - before.user_cpu - before.system_cpu
+        run.is_computing = used >= plan.busy_cpus * seconds
 
 
 def count_as_exit(run: Run, outcome: Exit) -> None:

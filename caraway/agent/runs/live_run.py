@@ -40,6 +40,8 @@ class Run:
     outcome: Exit | None = None
     stop_reason: Ending | None = None  # set once it is told to stop: STOPPED by the server, or LOST
     was_used: bool = False  # since that was last reported
+    is_computing: bool = False  # an interactive job kept cores busy between its last two measurements
+    measured: Usage = field(default_factory=Usage)  # the later of those
     end_reason: str = ""  # why it was stopped, if not by the server
     may_run_again: bool = False
     out_of_grace: bool = False

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from caraway.agent.containers.enclosing import check_start
 from caraway.agent.files.transfer_client import GivenUp
-from caraway.agent.runs import apps, checkpoints, job_wrapper, outputs, standard_input
+from caraway.agent.runs import apps, checkpoints, interactive, job_wrapper, outputs, standard_input
 from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.preparation import RunPreparer, has_to_fetch
 from caraway.agent.runs.quick_calls import QuickCalls
@@ -117,6 +117,8 @@ class Programs:
 
     def _progressed(self, run: Run, usage: Usage) -> None:
         self.outbox.progressed(run.spec.id, run.with_transfers(usage))
+        if run.spec.interactive:
+            interactive.note_usage(run, run.spec.interactive, usage)
         if run.disk.tally.kb:
             self.supervisor.amend(run.spec.id, disk_kb=run.disk.tally.kb)
 

@@ -13,7 +13,7 @@ from functools import partial
 from caraway import tcp_sockets
 from caraway.cli.flags import Flag, parse
 from caraway.cli.output import print_stderr, print_stdout
-from caraway.cli.selection import POOL_FLAGS, client_for, is_job_id
+from caraway.cli.selection import POOL_FLAGS, client_for, is_job_id, one_job
 from caraway.client.rest import Client
 from caraway.client.streams import PIECE_BYTES, open_job_stream
 from caraway.client.transport import PoolUnreachable
@@ -141,6 +141,5 @@ def main(argv: list[str]) -> int:
         raise BadInput("Name a job and its ports, as in `caraway forward 5.0 8080:6006`.")
     job, *words = arguments.words
     pairs = [_pair(word) for word in words]
-    cluster, _, proc = job.partition(".")
-    asyncio.run(_Forwarder(client_for(arguments), f"{cluster}.{proc or 0}", "anyone" in arguments).run(pairs))
+    asyncio.run(_Forwarder(client_for(arguments), one_job(job), "anyone" in arguments).run(pairs))
     return 0

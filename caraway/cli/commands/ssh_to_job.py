@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import suppress
 from functools import partial
 
 from caraway.cli.flags import Arguments, Flag, parse
-from caraway.cli.output import print_stderr
-from caraway.cli.selection import POOL_FLAGS, client_for, is_job_id
+from caraway.cli.output import one_line, print_stderr
+from caraway.cli.selection import POOL_FLAGS, client_for, is_job_id, one_job
 from caraway.client.rest import Client
-from caraway.errors import BadInput, Conflict
+from caraway.errors import BadInput, CarawayError, Conflict
 
 USAGE = """condor_ssh_to_job [FLAG...] CLUSTER[.PROC] [COMMAND...]
 Opens a shell inside your running job, or runs a command there and exits with its code."""
@@ -44,8 +45,7 @@ def main(argv: list[str]) -> int:
             raise BadInput(f"-{flag} is not supported. {advice}")
     if not arguments.words or not is_job_id(arguments.words[0]):
         raise BadInput("Name one job, such as 5.0.")
-    cluster, _, proc = arguments.words[0].partition(".")
-    job = f"{cluster}.{proc or 0}"
+    job = one_job(arguments.words[0])
     command = _command(arguments.words[1:])
     client = client_for(arguments)
 
@@ -76,6 +76,13 @@ def _command(words: list[str]) -> str:
     return command
 
 
+def _show_warning(client: Client, job: str) -> None:
+    """A job's warning of its end goes only to the terminals that are open at the time."""
+    with suppress(CarawayError):  # it has no limit, or else entering it will say what is wrong
+        if warning := client.get(f"/jobs/{job}/time-left")["warning"]:
+            print_stderr(one_line(warning))
+
+
 def _enter(client: Client, job: str, command: str, arguments: Arguments) -> int:
     from caraway.cli.terminal import run_terminal
 
@@ -84,6 +91,8 @@ def _enter(client: Client, job: str, command: str, arguments: Arguments) -> int:
     attempt = partial(
         run_terminal, client, job, command, has_pty=has_pty, shells=shells, greets=has_pty and not command
     )
+    if has_pty:
+        _show_warning(client, job)
     pause = 0.0
     while True:
         try:

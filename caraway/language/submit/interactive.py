@@ -28,6 +28,9 @@ def as_interactive(description: Description) -> Description:
         "executable": "/bin/sh",
         "transfer_executable": "false",
         "shell": "",
+        # The files that these name may hold what the failed run that is being debugged printed
+        "output": "/dev/null",
+        "error": "/dev/null",
         "arguments": literal_text(join_arguments(["-c", WAITING_SCRIPT])),
     }
     if job.command("universe").lower() not in _KEPT_UNIVERSES:

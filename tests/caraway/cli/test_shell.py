@@ -42,6 +42,7 @@ def test_leaving_the_shell_ends_the_job_and_gives_the_shells_code(pool, work):
     ) as terminal:
         terminal.expect(" has 1 h 30 min on ")
         job = job_of(terminal)
+        assert " has 3 h " in pool.run("caraway", "extend", job, "-time", "100m").stdout
         terminal.type('test -t 0 && echo "<$PWD $CROP $OMP_NUM_THREADS>"; exit 3\n')
         terminal.expect(f"<{work} rye 2>")
         assert terminal.wait() == 3
@@ -52,11 +53,14 @@ def test_leaving_the_shell_ends_the_job_and_gives_the_shells_code(pool, work):
 def test_a_submit_files_first_job_gets_a_shell_with_its_inputs_and_its_outputs_come_back(pool, work, where):
     script(work / "count.sh", "wc -l < trees")
     lines = "executable = count.sh\ntransfer_input_files = $(name)\nshould_transfer_files = YES"
+    lines += "\nerror = errors\ntransfer_output_files = count, never_made"
+    (work / "errors").write_text("Why it failed")
     populate(work, {"trees": "ash\nelm\n", "job.sub": f"{lines}\nqueue 2 name in trees, missing\n"})
     typed = "echo './count.sh > count; echo done' | condor_submit -i job.sub"
     done = pool.run(*where, "sh", "-c", typed, cwd=work)
     assert "1 job(s) submitted" in done.stdout and done.stdout.endswith("\ndone\n")
     assert (work / "count").read_text() == "2\n"
+    assert (work / "errors").read_text() == "Why it failed"
 
 
 def test_with_no_file_it_says_why_it_waits_and_ctrl_c_removes_it(pool, work):
@@ -111,6 +115,7 @@ def test_what_cannot_be_had_is_refused_before_anything_is_queued(pool, work):
     for words, cause in (
         (["-time", "90"], "such as 90m"),
         (["-time", "2d"], "at most 24 h"),
+        (["-gpus", "all"], "takes a number"),
         (["ls"], "caraway run"),
     ):
         assert cause in pool.run("caraway", "shell", *words, cwd=work, check=False).stderr

@@ -61,7 +61,8 @@ def test_a_job_is_warned_once_and_completes_at_its_time_limit_whatever_its_exit_
     assert (session.warnings(), time_left(session.job).warning) == ([], "")
     session.after(1)
     assert not session.after(599).stop
-    assert session.warnings() == ["Job 1.0 reaches its time limit in 10 min. Extend it, or save your work."]
+    advice = "Save your work, or extend it on its page or with `caraway extend 1.0`."
+    assert session.warnings() == [f"Job 1.0 reaches its time limit in 10 min. {advice}"]
     sent = {each.route: each.mail_to for each in Notification.objects.all()}
     assert sent == {"mail": ["ada@example.org"], "webhook": []}
     orders = session.after(1)

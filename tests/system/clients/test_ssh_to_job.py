@@ -130,13 +130,16 @@ def test_it_waits_for_a_job_only_if_told_to_and_can_remove_it(pool, work):
 
 @pytest.mark.config("NUM_CPUS = 1")
 @pytest.mark.once("the session is kept by the machine")
-def test_a_shell_outlasts_a_restart_of_the_server_and_its_agent(pool, job):
+def test_a_shell_outlasts_a_restart_of_the_server_and_its_agent_even_while_suspended(pool, job):
     with OnPty("condor_ssh_to_job", "-shells", "sh", job, env=pool.env) as screen:
         screen.expect("Welcome")
         screen.type("kept=$((6 * 7)); echo is $kept\r")
         screen.expect("is 42")
+        pool.run("condor_suspend", job)
         os.kill(pool.pid, signal.SIGUSR2)
         screen.expect("Trying again")
         screen.type("echo still $kept; exit\r")
+        screen.expect("Connected again")
+        pool.run("condor_continue", job)
         screen.expect("still 42")
         assert screen.wait() == 0
