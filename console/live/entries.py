@@ -83,10 +83,11 @@ async def _watch() -> None:
             await asyncio.sleep(REST_SECONDS)
             entries = list({visit.entry for visit in _visits})
             try:
-                causes = await in_reader_thread(lapses, entries)
+                async with asyncio.timeout(UNCHECKED_SECONDS):  # a database may hang, and not fail
+                    causes = await in_reader_thread(lapses, entries)
                 checked_at = time.monotonic()
             except Exception as error:  # this task must go on, or nobody would ever be put out
-                log.warning("Cannot check who may stay inside jobs: %s", error)
+                log.warning("Cannot check who may stay inside jobs: %r", error)
                 is_overdue = time.monotonic() - checked_at > UNCHECKED_SECONDS
                 causes = dict.fromkeys(entries if is_overdue else (), StreamBroken(DATABASE_AWAY))
             for visit in _visits:

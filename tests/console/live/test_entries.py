@@ -1,6 +1,7 @@
 """The watch on those who are inside jobs. tests/system/access has what makes an entry lapse."""
 
 import asyncio
+import threading
 from contextlib import AsyncExitStack
 
 import pytest
@@ -51,3 +52,20 @@ def test_an_entry_outlasts_a_failed_check_but_not_a_database_that_stays_away(mon
     with pytest.raises(StreamBroken, match="database"):
         asyncio.run(stay())
     assert len(checks) >= 3
+
+
+def test_an_entry_does_not_outlast_a_database_that_hangs(monkeypatch):
+    released = threading.Event()
+    monkeypatch.setattr(entries, "lapses", lambda _: released.wait(30))
+    for name in ("CHECK_SECONDS", "REST_SECONDS", "UNCHECKED_SECONDS"):
+        monkeypatch.setattr(entries, name, 0.01)
+
+    async def stay():
+        async with entries.watching(entry_of(1)):
+            await asyncio.sleep(5)
+
+    try:
+        with pytest.raises(StreamBroken, match="database"):
+            asyncio.run(stay())
+    finally:
+        released.set()
