@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+
 import h11
 
 from caraway.errors import BadInput, CarawayError
@@ -64,8 +66,9 @@ async def _send_body(connection: Connection, receive: Receive, *, has_body: bool
 
 
 async def _pass_answer(connection: Connection, send: Send, scope: Scope, endpoint: Endpoint) -> None:
+    """One read may hold thousands of small parts, and a send seldom waits. So it yields after each part."""
     while isinstance(answer := await connection.next_event(), h11.InformationalResponse):
-        pass
+        await asyncio.sleep(0)
     if not isinstance(answer, h11.Response) or answer.status_code > 599:
         raise BadAnswer("The app's answer was not HTTP.")
     connection.has_answer = True
@@ -75,4 +78,6 @@ async def _pass_answer(connection: Connection, send: Send, scope: Scope, endpoin
     await send({"type": "http.response.start", **start})
     while isinstance(piece := await connection.next_event(), h11.Data):
         await send({"type": "http.response.body", "body": bytes(piece.data), "more_body": True})
+        if piece.chunk_end:
+            await asyncio.sleep(0)
     await send({"type": "http.response.body"})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
@@ -24,6 +25,7 @@ from scheduler.execution.apps import Endpoint
 from scheduler.operations.entry import Entry
 
 LARGEST_MESSAGE = 64 << 20  # each is held whole, since ASGI has no parts of one
+TURN_BYTES = 8 << 10  # parsed at a time: a read may hold thousands of frames, and reports share the loop
 
 
 class _AppSocket:
@@ -44,11 +46,13 @@ class _AppSocket:
     async def events(self) -> AsyncIterator[Event]:
         """The answer to the handshake, and then frames, until the app hangs up or breaks the protocol."""
         while data := await self._stream.read():
-            self.protocol.receive_data(data)
-            for event in self.protocol.events_received():
-                yield event
-            if self.protocol.handshake_exc or self.protocol.parser_exc:
-                return
+            for start in range(0, len(data), TURN_BYTES):
+                self.protocol.receive_data(data[start : start + TURN_BYTES])
+                for event in self.protocol.events_received():
+                    yield event
+                if self.protocol.handshake_exc or self.protocol.parser_exc:
+                    return
+                await asyncio.sleep(0)
             await self.flush()
 
 
