@@ -20,9 +20,16 @@ _NOT_TO_APPS = _OF_ONE_CONNECTION | {b"authorization", b"cookie", b"expect", b"f
 _NOT_TO_APPS_PREFIXES = (b"x-forwarded-", b"x-caraway-", b"sec-websocket-")
 # These reach beyond the app's own pages: to its whole host name, or to the proxy in front
 _NOT_FROM_APPS = _OF_ONE_CONNECTION | frozenset(
-    b"alt-svc clear-site-data date nel report-to strict-transport-security".split()
+    b"alt-svc clear-site-data cross-origin-resource-policy date nel report-to "
+    b"strict-transport-security".split()
 )
 _NOT_FROM_APPS_PREFIXES = (b"x-accel-", b"sec-websocket-")
+# An app may take its pages to be public, since it is the proxy that checks who asks
+_ON_EVERY_ANSWER = [
+    (b"cache-control", b"private"),  # added to the app's own, so that a cache in front keeps none for others
+    (b"content-security-policy", b"frame-ancestors 'self'"),  # a browser applies it beside the app's own
+    (b"cross-origin-resource-policy", b"same-origin"),  # a script or picture is fetched with no Origin
+]
 
 
 def _end_to_end(
@@ -68,7 +75,7 @@ def from_app(headers: Iterable[Header], scope: Scope, endpoint: Endpoint) -> Ite
             yield key, _under_base_path(value.decode("latin-1"), scope, endpoint.base_path).encode("latin-1")
         else:
             yield key, value
-    yield b"content-security-policy", b"frame-ancestors 'self'"  # a browser applies it beside the app's own
+    yield from _ON_EVERY_ANSWER
 
 
 def _under_base_path(location: str, scope: Scope, base_path: str) -> str:

@@ -107,12 +107,14 @@ def test_the_app_gets_the_request_and_its_secret_and_nothing_of_caraways(browser
 def test_an_apps_answer_reaches_no_further_than_its_own_pages(browser, base):
     asked = (
         "set-cookie=sessionid=1&set-cookie=own=2;Path=/&x-accel-redirect=/api/&clear-site-data=*"
-        "&service-worker-allowed=/&etag=7"
+        "&service-worker-allowed=/&etag=7&cache-control=max-age=9&cross-origin-resource-policy=cross-origin"
     )
     headers = browser.send(f"{base}?{asked}").headers
     assert headers.getlist("Set-Cookie") == [f"own=2; Path={base}"]
     assert (headers["Service-Worker-Allowed"], headers["ETag"]) == (base, "7")
     assert headers["Content-Security-Policy"] == "frame-ancestors 'self'"
+    assert headers["Cache-Control"] == "max-age=9, private"
+    assert headers["Cross-Origin-Resource-Policy"] == "same-origin"
     assert not any(name in headers for name in ("X-Accel-Redirect", "Clear-Site-Data"))
 
 
