@@ -9,6 +9,7 @@ from typing import Any
 from django.template.loader import render_to_string
 
 from console.live.asgi_types import Header, Scope, Send
+from console.live.sockets import close_reason
 
 _HEADERS = [
     (b"cache-control", b"no-store"),
@@ -17,7 +18,6 @@ _HEADERS = [
     (b"referrer-policy", b"no-referrer"),
     (b"x-content-type-options", b"nosniff"),
 ]
-_LONGEST_CLOSE_REASON = 123
 
 
 class Reply:
@@ -43,7 +43,7 @@ class Reply:
     async def refuse(self, status: int, cause: str, headers: Sequence[Header] = ()) -> None:
         """An HTTP answer that has begun is left unfinished, so that a part does not pass for the whole."""
         if self._is_socket and not self._has_ended:
-            reason = cause.encode()[:_LONGEST_CLOSE_REASON].decode(errors="ignore")
+            reason = close_reason(cause)
             with suppress(OSError, RuntimeError):  # the browser has gone
                 await self.send({"type": "websocket.close", "code": 4000 + status, "reason": reason})
         elif not self._has_begun:

@@ -34,6 +34,7 @@ CHECK_SECONDS = 5  # between two checks of the session, each of which sends the 
 RECONNECT = 1012
 SIGNED_OUT = 4401
 GONE = 4404
+LONGEST_CLOSE_REASON = 123  # bytes
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,11 @@ class Visit:
                 return self.page.render_parts(self.request, self.arguments)
         except (CarawayError, Http404):
             return None
+
+
+def close_reason(cause: str) -> str:
+    """As much of it as fits in a socket's closing frame."""
+    return cause.encode()[:LONGEST_CLOSE_REASON].decode(errors="ignore")
 
 
 def request_of(scope: Scope) -> ASGIRequest:

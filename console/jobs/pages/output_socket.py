@@ -23,7 +23,7 @@ from console.jobs.pages.output import PIECE_BYTES, continued, decode
 from console.live.asgi_types import Scope
 from console.live.following import Cursor, Locate, Whereabouts, follow
 from console.live.pages import Context
-from console.live.sockets import PREFIX, RECONNECT, is_own_origin, request_of, sign_in
+from console.live.sockets import PREFIX, RECONNECT, close_reason, is_own_origin, request_of, sign_in
 from console.live.threads import in_reader_thread
 from scheduler.files.places import Piece
 from scheduler.jobs.queries import controlled_job
@@ -33,7 +33,6 @@ from scheduler.operations import output
 MAX_SHOWN_BYTES = 16 * PIECE_BYTES  # then the page starts again from the end, to stay quick
 MOST_BEHIND_BYTES = 4 * PIECE_BYTES  # then it grows faster than anyone reads
 PAUSE_SECONDS = 0.1  # after each message
-LONGEST_REASON = 123  # bytes, in a WebSocket's closing frame
 
 
 class PositionForm(PageForm):
@@ -136,6 +135,6 @@ class OutputSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
                         await asyncio.sleep(PAUSE_SECONDS)
                 await self.close()
             except CarawayError as error:
-                await self.close(RECONNECT, str(error).encode()[:LONGEST_REASON].decode(errors="ignore"))
+                await self.close(RECONNECT, close_reason(str(error)))
             except db.Error:
                 await self.close(RECONNECT)
