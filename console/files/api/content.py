@@ -2,16 +2,23 @@
 
 import posixpath
 import re
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
 from typing import Annotated, Any
 
+from django import db
 from django.http import HttpResponseBase, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from pydantic import Field
 
 from caraway.errors import BadInput, NotFound
 from caraway.transfer import bundles
-from console.common.rest.auth import ApiRequest
+from console.common.rate_limit import ASKED_AGAIN
+from console.common.rest.auth import ApiRequest, authenticate_again
 from console.common.rest.wire import Output
+from console.live.entries import CHECK_SECONDS
+from console.live.threads import in_reader_thread
 from scheduler.files import places
 from scheduler.models import Job
 
@@ -77,7 +84,10 @@ def ranged_download(
         "X-Size": first.size,
         "X-Job-State": job.state_word,
     }
-    response = StreamingHttpResponse(found.content, headers=headers)
+    content = found.content
+    if isinstance(content, AsyncGenerator):
+        content = _while_signed_in(request, content)
+    response = StreamingHttpResponse(content, headers=headers)
     if first.run:
         response["X-Run"] = str(first.run)
     add_note(response, first.note)
@@ -86,6 +96,21 @@ def ranged_download(
         span = f"{first.offset}-{first.offset + found.size - 1}" if found.size else "*"
         response["Content-Range"] = f"bytes {span}/{first.size}"
     return as_download(response, name)
+
+
+async def _while_signed_in(
+    request: ApiRequest, from_machine: AsyncGenerator[bytes, None]
+) -> AsyncGenerator[bytes, None]:
+    """Or a slow reader could go on reading inside a job for hours after losing the right to."""
+    request.META[ASKED_AGAIN] = True
+    checked_at = time.monotonic()
+    async with aclosing(from_machine):
+        async for piece in from_machine:
+            if time.monotonic() - checked_at >= CHECK_SECONDS:
+                with suppress(db.Error):
+                    await in_reader_thread(authenticate_again, request)
+                checked_at = time.monotonic()
+            yield piece
 
 
 def add_note(response: HttpResponseBase, note: str) -> None:

@@ -2,12 +2,14 @@
 
 import hashlib
 import subprocess
+import time
 from contextlib import contextmanager
 
 import pytest
 import requests
 
 from benchmarks.pools import until
+from console.live.entries import CHECK_SECONDS
 from tests.support.commands import RUNNING, reaches, script, submit
 from tests.support.rest_calls import call
 
@@ -84,6 +86,17 @@ def test_a_download_whose_file_shrinks_does_not_pass_for_whole(pool, work):
     job = started(pool, work, "truncate -s 200M sparse")
     with following(pool, f"/jobs/{job}/folder/sparse") as pieces:
         (work / "sparse").write_bytes(b"")
+        with pytest.raises(requests.exceptions.ChunkedEncodingError):
+            sum(map(len, pieces))
+
+
+@pytest.mark.once("it is about the response")
+def test_a_download_from_a_running_job_ends_when_the_token_is_revoked(pool, work):
+    job = started(pool, work, "truncate -s 200M sparse")
+    token = pool.api("POST", "/tokens", {"name": work.name})[1]
+    with following(pool, f"/jobs/{job}/folder/sparse", token["secret"]) as pieces:
+        call(pool, "DELETE", f"/tokens/{token['id']}").raise_for_status()
+        time.sleep(CHECK_SECONDS)  # a slow reader
         with pytest.raises(requests.exceptions.ChunkedEncodingError):
             sum(map(len, pieces))
 
