@@ -111,6 +111,16 @@ def test_a_held_job_starts_again_with_its_files_and_ends_if_nobody_comes(pool, w
     assert (work / "notes/a").read_text() == "kept\n"
 
 
+def test_condor_status_counts_the_room_once_however_many_jobs_run(pool, work):
+    with (
+        configured(pool, "INTERACTIVE_ROOM", "cpus=2, memory=1G"),
+        typed_in(pool, work, "caraway", "shell") as terminal,
+    ):
+        job_of(terminal)
+        shown = pool.run("condor_status").stdout
+    assert "slot1_" in shown and shown.endswith("Kept for interactive jobs: 2 Cpus, 1,024 MB.\n")
+
+
 def test_what_cannot_be_had_is_refused_before_anything_is_queued(pool, work):
     for words, cause in (
         (["-time", "90"], "such as 90m"),
