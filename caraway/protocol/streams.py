@@ -51,12 +51,20 @@ class Port(RunEntry, kw_only=True):
     port: Annotated[int, Meta(ge=0, le=65535)] = 0
     socket: Text = ""  # relative to the run's scratch folder
     only_watch: bool = False  # connect to nothing, and only last as long as the user may stay
+    is_for_page: bool = False  # of an app, which polls while it is open
 
     def describe(self) -> str:
         return f"Connected to socket {self.socket}" if self.socket else f"Connected to port {self.port}"
 
     def suits_a_suspended_job(self) -> bool:
         return self.only_watch
+
+
+class PageReport(Message, kw_only=True):
+    """From an open page of the run's app: whether anybody has touched it since its last report."""
+
+    run: Amount
+    was_used: bool
 
 
 class TerminalRequest(RunEntry, kw_only=True):
@@ -89,6 +97,7 @@ class TerminalRequest(RunEntry, kw_only=True):
 # fmt: off
 StreamRequest = (
     Port
+    | PageReport
     | Read
     | Look
     | FeedInput

@@ -56,7 +56,7 @@ _keepers: set[asyncio.Task[None]] = set()  # the loop holds tasks only weakly
 
 async def connect(entry: Entry, endpoint: Endpoint) -> Connection:
     closing = AsyncExitStack()
-    request = Port(run=entry.run_id, port=endpoint.port, socket=endpoint.socket)
+    request = Port(run=entry.run_id, port=endpoint.port, socket=endpoint.socket, is_for_page=True)
     stream = await closing.enter_async_context(open_stream(entry.machine_id, request))
     return Connection(entry.run_id, stream, closing)
 

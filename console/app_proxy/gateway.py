@@ -11,7 +11,7 @@ from django.conf import settings
 from django.urls import reverse
 
 from caraway.errors import BadInput, CarawayError, NotAllowed, NotFound
-from console.app_proxy import admission, cookies, headers, origins, passes, requests, sockets
+from console.app_proxy import admission, cookies, headers, origins, passes, presence, requests, sockets
 from console.app_proxy.connections import BadAnswer
 from console.app_proxy.replies import Reply
 from console.common.error_statuses import DATABASE_AWAY, NotSignedIn, status_of
@@ -112,4 +112,7 @@ async def _pass_to_app(scope: Scope, receive: Receive, reply: Reply, label: str)
         raise NotFound(f"The app of job {label} is at {endpoint.base_path}.")
     forward = sockets.forward if scope["type"] == "websocket" else requests.forward
     async with watching(entry):
-        await forward(scope, receive, reply.send, entry, endpoint)
+        if presence.is_asked_for(scope, endpoint):
+            await presence.answer(scope, reply.send, entry, label)
+        else:
+            await forward(scope, receive, reply.send, entry, endpoint)

@@ -8,7 +8,7 @@ import h11
 
 from caraway.errors import BadInput, CarawayError
 from caraway.protocol.pumps import first_to_end
-from console.app_proxy import connections, headers
+from console.app_proxy import connections, headers, presence
 from console.app_proxy.connections import BadAnswer, Connection
 from console.app_proxy.origins import header
 from console.live.asgi_types import Receive, Scope, Send
@@ -44,6 +44,8 @@ async def forward(scope: Scope, receive: Receive, send: Send, entry: Entry, endp
 
 def _request(scope: Scope, endpoint: Endpoint) -> h11.Request:
     fields = headers.to_app(scope, endpoint)
+    if presence.is_page_load(scope):  # nothing can be added to a compressed page
+        fields = [field for field in fields if field[0] != b"accept-encoding"]
     if header(scope, b"transfer-encoding"):
         fields.append((b"transfer-encoding", b"chunked"))
     try:
@@ -72,7 +74,8 @@ async def _pass_answer(connection: Connection, send: Send, scope: Scope, endpoin
     if not isinstance(answer, h11.Response) or answer.status_code > 599:
         raise BadAnswer("The app's answer was not HTTP.")
     connection.has_answer = True
-    is_chunked = any(key == b"transfer-encoding" for key, _ in answer.headers)
+    ending = presence.ending_for(scope, answer.status_code, list(answer.headers), endpoint)
+    is_chunked = ending or any(key == b"transfer-encoding" for key, _ in answer.headers)
     fields = [field for field in answer.headers if not (is_chunked and field[0] == b"content-length")]
     start = {"status": answer.status_code, "headers": list(headers.from_app(fields, scope, endpoint))}
     await send({"type": "http.response.start", **start})
@@ -80,4 +83,4 @@ async def _pass_answer(connection: Connection, send: Send, scope: Scope, endpoin
         await send({"type": "http.response.body", "body": bytes(piece.data), "more_body": True})
         if piece.chunk_end:
             await asyncio.sleep(0)
-    await send({"type": "http.response.body"})
+    await send({"type": "http.response.body", "body": ending})

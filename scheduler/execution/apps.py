@@ -5,6 +5,7 @@ All of this is read from the job's ad, so a change to an App record affects only
 
 from __future__ import annotations
 
+import posixpath
 import re
 from dataclasses import dataclass
 from urllib.parse import unquote
@@ -14,8 +15,9 @@ from django.utils.crypto import salted_hmac
 from caraway.errors import BadInput
 from caraway.language.interactive import WAITING_SCRIPT
 from caraway.language.values import is_true
-from caraway.protocol import RunSpec
+from caraway.protocol import RunSpec, Source
 from caraway.protocol.apps import SOCKET, App, Listens
+from scheduler.files import checkpoints
 from scheduler.files.plans import FilePlan
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import APP_READY, JobAd
@@ -24,6 +26,8 @@ from scheduler.models import Job, Run
 from scheduler.models.apps import SECRET_HEADER
 
 NAME = "InteractiveApp"
+WORK = "work"
+"""The folder of the job's upload that holds the files which it starts from."""
 
 # A socket's path may have 107 bytes, and an app may make sockets with long names in its folder
 _BEFORE_COMMAND = """\
@@ -97,6 +101,13 @@ def endpoint(job: Job) -> Endpoint | None:
 def _secret(run_id: int) -> str:
     """It is derived, so that no row holds it."""
     return salted_hmac("caraway.apps", str(run_id), algorithm="sha256").hexdigest()
+
+
+def needed_inputs(plan: FilePlan, sources: list[Source]) -> list[Source]:
+    """An app that was held saved its whole folder. Its starting files would bring back deleted ones."""
+    if listens(plan.ad) is None or not checkpoints.bundle_of(plan.job).exists():
+        return sources
+    return [source for source in sources if source.path != posixpath.join(plan.input_folder, f"{WORK}/")]
 
 
 def make_app(spec: RunSpec, plan: FilePlan) -> None:

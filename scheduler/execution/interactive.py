@@ -24,13 +24,18 @@ LONGEST_USE_SECONDS = 60.0
 LONGEST_GRACE_SECONDS = 20.0  # someone may be waiting for its files
 
 
+def use_seconds() -> float:
+    """How late a report of use may be."""
+    return min(Limits.of(knobs()).idle / 10, LONGEST_USE_SECONDS)
+
+
 def plan_of(ad: JobAd) -> Interactive | None:
     if not is_interactive(ad):
         return None
     settings = knobs()
     is_for_a_command = is_true(ad.value(FOR_A_COMMAND))
     return Interactive(
-        use_seconds=min(Limits.of(settings).idle / 10, LONGEST_USE_SECONDS),
+        use_seconds=use_seconds(),
         abandon_seconds=settings.number("INTERACTIVE_ABANDON_TIME") if is_for_a_command else None,
         busy_cpus=settings.number("INTERACTIVE_BUSY_CPUS") or None,
     )

@@ -26,6 +26,7 @@ from caraway.transfer import bundles, reader
 from caraway.transfer.bundles import Entry, FileError, Item, Kind, Readable
 from caraway.transfer.writer import flush, remapped
 from scheduler.db import writing
+from scheduler.execution.apps import needed_inputs
 from scheduler.execution.run_spec import file_plan
 from scheduler.files import agent_requests, checkpoints, credentials, space, spool, undelivered
 from scheduler.files.image_plan import image_source
@@ -83,7 +84,7 @@ def inputs(run: Run, known: list[str]) -> Bundle | int:
     """The run's input files, less the contents of those that the agent has cached, which are `known`."""
     plan = file_plan(run)
     transfer = _transfer(plan)
-    return _supply(run, plan, transfer.inputs, known, transfer.most_input_bytes)
+    return _supply(run, plan, needed_inputs(plan, transfer.inputs), known, transfer.most_input_bytes)
 
 
 def image(run: Run, known: list[str]) -> Bundle | int:

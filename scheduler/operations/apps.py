@@ -13,7 +13,7 @@ from caraway.language.submit import Description, parse
 from caraway.language.values import is_true
 from caraway.protocol.apps import Listens
 from scheduler.config import knobs
-from scheduler.execution.apps import NAME
+from scheduler.execution.apps import NAME, WORK
 from scheduler.files import space, spool
 from scheduler.jobs.ads import JobAd, overlaid
 from scheduler.jobs.ledger import Ledger, with_clusters
@@ -125,7 +125,7 @@ def start(user: User, app: App, choices: Choices, idempotency_key: str = "", dig
         source = None if domains else _source_of_files(user, app, choices.folder)
         if source:
             upload = upload or uploads.begin(user)
-            uploads.link_folder(upload, spool.outputs_folder(source) / "files", apps.WORK)
+            uploads.link_folder(upload, spool.outputs_folder(source) / "files", WORK)
         text = apps.submit_text(app, choices, domains, has_files=source is not None)
         receipt = clusters.submit(
             user,

@@ -12,14 +12,12 @@ from caraway.language.apps import machine_attribute
 from caraway.language.interactive import TIME_LIMIT
 from caraway.language.submit import literal_text
 from caraway.language.values import literal, quote
-from scheduler.execution.apps import NAME
+from scheduler.execution.apps import NAME, WORK
 from scheduler.models import App
 
 HOME = "home"
 NEW = "new"
 LATEST = "latest"
-WORK = "work"
-"""The folder of the job's upload that holds the files which it starts from."""
 MAX_PACKAGES_LENGTH = 20_000
 
 _PLAIN = " !#$&'()*+,/:;<=>?@[]^`{|}"

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import sys
 from urllib.parse import parse_qsl
 
@@ -47,6 +48,7 @@ async def description(scope, receive):
         if not event.get("more_body"):
             break
     return state | {
+        "secret": os.environ["APP_SECRET"],
         "method": scope.get("method"),
         "target": (scope["raw_path"] + b"?" + scope["query_string"]).decode(),
         "headers": {key.decode(): value.decode() for key, value in scope["headers"]},

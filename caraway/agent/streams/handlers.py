@@ -1,10 +1,13 @@
 """Serving streams. A new kind is a case of `serve`, which imports its module only when it is asked for."""
 
+from functools import partial
+
+from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.manager import Runs
 from caraway.agent.streams.entered_runs import started_run
 from caraway.protocol import reads
 from caraway.protocol.multiplexing import Stream
-from caraway.protocol.streams import Port, StreamRequest, TerminalRequest
+from caraway.protocol.streams import PageReport, Port, StreamRequest, TerminalRequest
 
 
 class Handlers:
@@ -12,6 +15,7 @@ class Handlers:
 
     def __init__(self, runs: Runs) -> None:
         self.runs = runs
+        self._reporting: set[int] = set()  # runs whose pages report their use
 
     async def serve(self, request: StreamRequest, stream: Stream) -> None:
         """Returning ends the stream, and a CarawayError goes to its other end. Cancelled if that end goes."""
@@ -32,4 +36,14 @@ class Handlers:
                 from caraway.agent.streams import ports
 
                 run = started_run(self.runs, request.run)
-                await ports.serve(self.runs, run, request, stream, on_input=run.note_use)
+                await ports.serve(self.runs, run, request, stream, partial(self._note_traffic, run, request))
+            case PageReport():
+                run = started_run(self.runs, request.run)
+                self._reporting = {request.run, *filter(self.runs.live.__contains__, self._reporting)}
+                if request.was_used:
+                    run.note_use()
+
+    def _note_traffic(self, run: Run, request: Port) -> None:
+        """A page's traffic counts as use only if the page cannot report, as under a strict content policy."""
+        if not (request.is_for_page and request.run in self._reporting):
+            run.note_use()

@@ -21,6 +21,7 @@ from console.jobs.warnings import warnings_for
 from console.live.pages import Context, PageRequest, live_page
 from console.remote.addresses import query_for
 from scheduler import signals
+from scheduler.execution import apps
 from scheduler.jobs.ads import CHECKPOINT_TIME, SETUP_STEP, JobAd
 from scheduler.jobs.queries import controlled_job
 from scheduler.jobs.transitions import TRANSITIONS
@@ -46,6 +47,11 @@ def heading_context(job: Job) -> Context:
     command = sweeps.command(JobAd(job))
     pool = sources.of_job(job)
     return {"job": job, "can": moves, "command": command, "pool": pool, "again_url": _again_url(job)}
+
+
+def _streams(ad: JobAd) -> dict[str, str]:
+    """The titles of the streams to show. An app's two are one log."""
+    return {"stdout": "Log"} if apps.listens(ad) else _STREAMS
 
 
 def _again_url(job: Job) -> str:
@@ -140,7 +146,7 @@ def job(request: PageRequest, label: str) -> Context:
         "out_of_memory": descriptions.out_of_memory(found.hold_code, found.hold_subcode),
         "held_after_failing": found.id in reruns.rerunnable_holds([found]),
         "node": ad.text("DAGNodeName"),
-        "streams": _STREAMS.items(),
+        "streams": _streams(ad).items(),
         **_held_alike(found, heading["pool"]),
     }
 

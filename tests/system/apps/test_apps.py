@@ -79,6 +79,10 @@ def test_saved_work_passes_from_each_job_to_the_next_however_it_ends(lab):
     assert files_after(lab, first, "end") == ["d/kept", "gone", "notes.log"]
     second = start_app(lab, "notes")
     assert ask(lab, second, "cat ~/d/kept; rm gone; touch new") == ["one"]
+    first_run = lab.rows("condor_q", second, "-af", "AppReady")
+    lab.run("condor_hold", second)
+    lab.run("condor_release", second)
+    until(lambda: lab.rows("condor_q", second, "-af", "AppReady") != first_run)
     assert files_after(lab, second, "remove") == ["d/kept", "new", "notes.log"]
 
 

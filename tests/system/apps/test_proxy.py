@@ -100,8 +100,20 @@ def test_the_app_gets_the_request_and_its_secret_and_nothing_of_caraways(browser
     headers = seen["headers"]
     assert (headers["cookie"], headers["range"]) == ("_xsrf=3", "bytes=6-")
     assert headers["host"] == urlsplit(browser.apps).netloc
-    assert headers["x-key"].startswith("key ")
+    assert headers["x-key"] == f"key {seen['secret']}"
     assert not {"authorization", "x-caraway-proxy-secret"} & headers.keys()
+
+
+def test_a_page_gets_the_script_that_reports_its_use_and_a_users_file_does_not(browser, base):
+    def ending(path, **more):
+        headers = {"Accept": "text/html"} | more
+        return browser.send(f"{base}{path}?content-type=text/html", headers=headers).data.rpartition(b"}")[2]
+
+    address = f"{base}.caraway-presence"
+    assert address.encode() in ending("lab")
+    assert ending("files/plot.html") == ending("lab", Accept="*/*") == b""
+    assert b"keydown" in browser.send(address).data
+    assert browser.send(f"{address}?used=1", "POST").json()["warning"] == ""
 
 
 def test_an_apps_answer_reaches_no_further_than_its_own_pages(browser, base):
