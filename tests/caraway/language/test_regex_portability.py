@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.paths import ROOT
 
-POSSESSIVE = re.compile(r"\)[*+]\+")
+POSSESSIVE = re.compile(r"(?<!\()\)[*+]\+")  # "()*+" is a list of punctuation
 MODULES = [
     import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
     for package in ("caraway", "console", "scheduler")
