@@ -7,12 +7,14 @@ from typing import Literal
 
 from caraway.language.interactive import END_REASON
 from console.jobs import descriptions
+from scheduler.config import knobs
 from scheduler.execution import apps
 from scheduler.jobs import counts
 from scheduler.jobs.ads import SETUP_STEP, JobAd
 from scheduler.models import Job, User
 from scheduler.negotiation.why.explanations import Explainer
 from scheduler.operations.apps import has_files, runs_in_home
+from scheduler.operations.entry import Kind
 
 AppState = Literal["waiting", "starting", "ready", "suspended", "held", "ending", "ended", "failed"]
 _JOB_STATES = {
@@ -46,6 +48,10 @@ class AppStatus:
     @property
     def serves_pages(self) -> bool:
         return apps.serves_pages(JobAd(self.job))
+
+    @property
+    def is_turned_off(self) -> bool:
+        return (Kind.APP if self.serves_pages else Kind.TERMINAL).refusal(knobs()) is not None
 
     @property
     def runs_in_home(self) -> bool:

@@ -72,6 +72,8 @@ def test_open_is_offered_only_once_the_app_listens(grid, node, api, ada):
     assert 'href="/jobs/1.0/app/"' in page
     assert 'href="/jobs/1.0/app/"' in ada.get("/jobs/1.0/").text
     assert apps.endpoint(grid.job("1.0")).target("/apps/1.0/lab") == "/apps/1.0/lab"
+    grid.configure("ENABLE_INTERACTIVE_APPS = false")
+    assert "</svg>Open" not in ada.get("/interactive/").text
     grid.act("hold", "1.0")
     grid.negotiate()
     grid.act("release", "1.0")
