@@ -6,6 +6,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from typing import cast
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
@@ -16,6 +17,25 @@ from caraway.client.transport import CONNECT_SECONDS, PoolUnreachable
 
 PIECE_BYTES = 256 << 10
 QUEUED_PIECES = 4
+PING_SECONDS = 20.0
+SILENT_PINGS = 4  # after which the pool is taken to be gone
+
+
+class _Connection(ClientConnection):
+    """Gives up on a silent pool. A late pong is no sign, since it queues behind data that is not read."""
+
+    _silent_pings = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._silent_pings = 0
+        super().data_received(data)
+
+    async def abort_on_silence(self) -> None:
+        while not self.transport.is_closing():
+            self._silent_pings = self._silent_pings + 1 if self.transport.is_reading() else 0
+            if self._silent_pings > SILENT_PINGS:
+                self.transport.abort()
+            await asyncio.sleep(PING_SECONDS)
 
 
 class _DirectConnect(connect):
@@ -89,13 +109,19 @@ async def open_job_stream(
             compression=None,
             max_queue=QUEUED_PIECES,
             open_timeout=CONNECT_SECONDS,
-            ping_timeout=60,
+            create_connection=_Connection,
+            ping_interval=PING_SECONDS,
+            ping_timeout=None,
             close_timeout=1,
         )
     except (OSError, EOFError, WebSocketException) as error:
         cause = getattr(error, "strerror", None) or str(error) or "it does not answer"
         raise PoolUnreachable(f"Cannot reach the pool at {address.url}: {cause}.") from None
-    async with socket:
-        stream = JobStream(socket, address.url)
-        await stream.open(request)
-        yield stream
+    watch = asyncio.create_task(cast(_Connection, socket).abort_on_silence())
+    try:
+        async with socket:
+            stream = JobStream(socket, address.url)
+            await stream.open(request)
+            yield stream
+    finally:
+        watch.cancel()

@@ -58,6 +58,7 @@ def _contain_expressions() -> None:
 
 def web_server(apps_listener: socket.socket | None = None) -> uvicorn.Server:
     from console.asgi import application
+    from console.launch.web_sockets import PatientWebSocket
 
     if apps_listener:
         settings.APPS_PORT = apps_listener.getsockname()[1]
@@ -70,7 +71,7 @@ def web_server(apps_listener: socket.socket | None = None) -> uvicorn.Server:
     config = uvicorn.Config(
         application,
         interface="asgi3",
-        ws="websockets-sansio",
+        ws=PatientWebSocket,
         ws_max_size=LARGEST_MESSAGE,
         ws_per_message_deflate=False,
         ws_ping_timeout=60,
