@@ -17,6 +17,7 @@ from caraway.client.rest import Client
 from caraway.client.transport import PoolUnreachable
 from caraway.errors import CarawayError, Conflict, NotAllowed
 from caraway.language.interactive import END_REASON, roughly
+from caraway.protocol.terminals import JOB_HAS_ENDED
 
 SHELL_LEFT = "Its shell was left."
 REPORT_SECONDS = 10.0
@@ -54,7 +55,7 @@ def attend(client: Client, job: str, fetch: bool) -> int:
     except PoolUnreachable as error:
         raise PoolUnreachable(f"{error} Until job {job} ends, `condor_ssh_to_job {job}` gets in.") from None
     except CarawayError as error:
-        print_stderr(f"\n{error}")
+        print_stderr("" if str(error) == JOB_HAS_ENDED else f"\n{error}")  # its end is told below, with why
         if _goes_on(client, job):
             print_stderr(f"Job {job} goes on for now. `condor_ssh_to_job {job}` gets in again.")
             return DID_NOT_FINISH

@@ -10,6 +10,7 @@ from enum import IntEnum
 
 import msgspec
 
+JOB_HAS_ENDED = "The job has ended."
 MOST_DATA = 128 << 10  # in one message, after its kind
 INPUT_WINDOW = 2 << 20
 """The most input that a client sends beyond the last POSITION, so that its other messages are never stuck."""

@@ -1,5 +1,6 @@
 """Steps for tests on a real pool. They use only the condor_* commands, so they work on HTCondor too."""
 
+import contextlib
 import importlib.util
 import os
 import re
@@ -94,3 +95,12 @@ def python(pool, work, *arguments):
 def leaves_its_machine(pool, job):
     """Wait until the job has left its machine. HTCondor may overlook one that is released sooner."""
     until(lambda: read(pool, job, "RemoteHost") == ["undefined"])
+
+
+@contextlib.contextmanager
+def configured(pool, name, value):
+    pool.run("caraway", "configure", f"{name}={value}")
+    try:
+        yield
+    finally:
+        pool.run("caraway", "configure", "-unset", name)

@@ -19,6 +19,7 @@ from caraway.protocol.multiplexing import Stream
 from caraway.protocol.streams import TerminalRequest
 from caraway.protocol.terminals import (
     INPUT_WINDOW,
+    JOB_HAS_ENDED,
     MOST_DATA,
     OFFSET,
     OFFSETS,
@@ -35,7 +36,7 @@ ENDED_PATIENCE = 60.0
 ACKNOWLEDGED_BYTES = 64 << 10  # less input, such as a keystroke, is not worth a message
 MOST_NOTICES = 8
 
-JOB_ENDED = TerminalExit(code=None, reason="The job has ended.")
+JOB_ENDED = TerminalExit(code=None, reason=JOB_HAS_ENDED)
 ELSEWHERE = TerminalExit(code=None, reason="This terminal has been opened somewhere else.")
 HUNG_UP = TerminalExit(code=None, reason="This terminal has been closed.")
 

@@ -44,6 +44,11 @@ def main(argv: list[str]) -> int:
         if flag in arguments:
             raise BadInput(f"-{flag} is not supported. {advice}")
     if not arguments.words or not is_job_id(arguments.words[0]):
+        if is_job_id(name := arguments.value("name") or ""):
+            raise BadInput(
+                f"-n is short for -name, as in HTCondor, so {name} was taken for the name of a queue. "
+                "To give the command no input, as `ssh -n` does, add `< /dev/null`."
+            )
         raise BadInput("Name one job, such as 5.0.")
     job = one_job(arguments.words[0])
     command = _command(arguments.words[1:])

@@ -1,25 +1,15 @@
 """caraway shell, condor_submit -interactive, and caraway run in a terminal, on a real pool."""
 
-import contextlib
 import re
 import signal
 
 import pytest
 
-from tests.support.commands import COMPLETED, HELD, REMOVED, archived, populate, reaches, script
+from tests.support.commands import COMPLETED, HELD, REMOVED, archived, configured, populate, reaches, script
 from tests.support.on_pty import OnPty
 
 pytestmark = pytest.mark.once("It tests the commands and the agent. The policy's tests run on both stacks")
 ELSEWHERE = ("env", "CARAWAY_ACCESS_POINT=laptop")
-
-
-@contextlib.contextmanager
-def configured(pool, name, value):
-    pool.run("caraway", "configure", f"{name}={value}")
-    try:
-        yield
-    finally:
-        pool.run("caraway", "configure", "-unset", name)
 
 
 def typed_in(pool, work, *command, **options):
@@ -80,6 +70,7 @@ def test_a_shell_is_warned_and_then_ended_at_a_limit_with_its_files(pool, work):
             terminal.expect("is not being used, and ends in")
             terminal.expect("has ended: It was not used for 1 s")
         assert terminal.wait() == 125
+        assert terminal.shown.count(b"has ended") == 1
     assert (work / "notes/a").read_text() == "kept\n"
 
 

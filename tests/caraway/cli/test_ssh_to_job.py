@@ -9,6 +9,7 @@ from caraway.cli.main import main
     [
         ([], "Name one job"),
         (["alice"], "Name one job"),
+        (["-n", "5.0", "hostname"], "short for -name"),
         (["-ssh", "sftp", "5.0"], "rsync -e"),
         (["-X", "5.0"], "no X11"),
         (["5.0", "echo", "x" * 100_000], "longer than"),
