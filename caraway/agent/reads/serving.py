@@ -2,16 +2,14 @@
 
 import asyncio
 import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar
 
 from msgspec import msgpack
 
 from caraway.agent.accounts import Account
 from caraway.agent.failures import RunFailure
 from caraway.agent.reads import folders, listings, process_list
+from caraway.agent.reads.threads import in_thread
 from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.manager import Runs
 from caraway.clock import steady_time
@@ -22,17 +20,15 @@ from caraway.protocol.reads import CHUNK_BYTES, Chunk
 from caraway.transfer import reader
 from caraway.transfer.bundles import FileError, printable, trying_to
 
-T = TypeVar("T")
-
 # Between two checks of a followed file. The longer it has been quiet, the longer the pause
 SHORTEST_PAUSE = 0.01
 LONGEST_PAUSE = 0.25
 
-_threads = ThreadPoolExecutor(32, "read")  # of their own, so that reads of a hung file system delay no job
 
-
-async def _in_thread(work: Callable[[], T]) -> T:
-    return await asyncio.get_running_loop().run_in_executor(_threads, work)
+def _user_of(runs: Runs, request: reads.Read | reads.Look) -> str:
+    if run := runs.live.get(getattr(request, "run", 0)):
+        return run.spec.account or run.spec.owner
+    return getattr(request, "account", None) or ""
 
 
 async def send_file(runs: Runs, request: reads.Read, stream: Stream) -> None:
@@ -77,11 +73,14 @@ async def _follow(runs: Runs, request: reads.Read, stream: Stream) -> None:
 async def _read(runs: Runs, request: reads.Read, offset: int, length: int) -> Chunk:
     run = runs.live.get(request.run)
     if request.run and run is None:
-        return Chunk(has_run_ended=request.run in runs.seen or request.follows)
+        if request.run in runs.seen or request.follows:
+            return Chunk(has_run_ended=True)
+        return Chunk(error="the job is not running on its machine")
     if run and run.started_at is None:
-        return Chunk()
+        return Chunk(error="the job has not started yet" if request.is_confined else "")
+    read = partial(_read_range, runs, run, request, offset, length)
     try:
-        data, size = await _in_thread(partial(_read_range, runs, run, request, offset, length))
+        data, size = await in_thread(_user_of(runs, request), read)
     except (FileError, RunFailure) as error:
         if run and run.stopped.is_set():  # its folder has been taken from its account
             return Chunk(has_run_ended=True)
@@ -111,7 +110,7 @@ def _account_of(run: Run) -> Account:
 
 
 async def send_answer(runs: Runs, request: reads.Look, stream: Stream) -> None:
-    await stream.write(await _in_thread(lambda: msgpack.encode(_look(runs, request))))
+    await stream.write(await in_thread(_user_of(runs, request), lambda: msgpack.encode(_look(runs, request))))
 
 
 def _look(runs: Runs, request: reads.Look) -> object:
