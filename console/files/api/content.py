@@ -3,7 +3,7 @@
 import posixpath
 import re
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from typing import Annotated, Any
 
@@ -12,7 +12,7 @@ from django.http import HttpResponseBase, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from pydantic import Field
 
-from caraway.errors import BadInput, NotFound
+from caraway.errors import BadInput, NotAllowed, NotFound
 from caraway.transfer import bundles
 from console.common.rate_limit import ASKED_AGAIN
 from console.common.rest.auth import ApiRequest, authenticate_again
@@ -70,8 +70,12 @@ def ranged_download(
     length: int | None,
     name: str,
     must_exist: bool = False,
+    refusal: Callable[[], str] = lambda: "",
 ) -> HttpResponseBase:
-    """The bytes that the request's Range asks for, or else the offset and the length."""
+    """The bytes that the request's Range asks for, or else the offset and the length.
+
+    `refusal` is asked now and then while a machine sends them, and ends the download by giving a reason.
+    """
     byte_range = _range(request)
     found = places.download(place, *(byte_range or (offset, length)))
     first = found.first
@@ -86,7 +90,7 @@ def ranged_download(
     }
     content = found.content
     if isinstance(content, AsyncGenerator):
-        content = _while_signed_in(request, content)
+        content = _while_allowed(request, refusal, content)
     response = StreamingHttpResponse(content, headers=headers)
     if first.run:
         response["X-Run"] = str(first.run)
@@ -98,8 +102,8 @@ def ranged_download(
     return as_download(response, name)
 
 
-async def _while_signed_in(
-    request: ApiRequest, from_machine: AsyncGenerator[bytes, None]
+async def _while_allowed(
+    request: ApiRequest, refusal: Callable[[], str], from_machine: AsyncGenerator[bytes, None]
 ) -> AsyncGenerator[bytes, None]:
     """Or a slow reader could go on reading inside a job for hours after losing the right to."""
     request.META[ASKED_AGAIN] = True
@@ -109,6 +113,8 @@ async def _while_signed_in(
             if time.monotonic() - checked_at >= CHECK_SECONDS:
                 with suppress(db.Error):
                     await in_reader_thread(authenticate_again, request)
+                    if reason := await in_reader_thread(refusal):
+                        raise NotAllowed(reason)
                 checked_at = time.monotonic()
             yield piece
 

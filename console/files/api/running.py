@@ -1,5 +1,6 @@
 """A running job's processes, and the files in its folder."""
 
+from functools import partial
 from typing import Literal
 
 import msgspec
@@ -73,4 +74,5 @@ def read_in_folder(
     """A file in that folder as it is now, with the same ranges and headers as the job's output."""
     found = find_job(job)
     place = running.place_of(_user_of(request), found, name)
-    return ranged_download(request, found, place, offset, length, name, must_exist=True)
+    refusal = partial(running.refusal, request.user, found)
+    return ranged_download(request, found, place, offset, length, name, must_exist=True, refusal=refusal)

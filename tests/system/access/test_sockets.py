@@ -3,7 +3,6 @@
 import time
 
 import pytest
-import requests
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
@@ -13,29 +12,11 @@ from caraway import protocol
 from caraway.protocol.streams import STREAMS_PATH
 from console.live.job_sockets import KINDS
 from console.live.sockets import SIGNED_OUT
+from tests.support import people
 from tests.support.job_sockets import echoes, echoing, ending_of, job_socket
 
-PASSWORD = "ice cores 77"
 
-
-class Person:
-    """Invited, and signed in by the link."""
-
-    def __init__(self, pool, name, role="user"):
-        self.pool, self.browser = pool, requests.Session()
-        self.browser.trust_env = False
-        page = self.browser.get(pool.api("POST", "/users", {"username": name, "role": role})[1]["link"])
-        self.post(
-            page.url.removeprefix(pool.url), data=dict.fromkeys(("new_password1", "new_password2"), PASSWORD)
-        )
-        self.token = self.post("/api/v1/tokens", json={"name": "script"}).json()["secret"]
-
-    def post(self, path, **options):
-        headers = {"X-CSRFToken": self.browser.cookies["csrftoken"]}
-        answer = self.browser.post(self.pool.url + path, headers=headers, **options)
-        assert answer.ok, answer.text
-        return answer
-
+class Person(people.Person):
     def socket(self, origin=None):
         cookie = f"sessionid={self.browser.cookies['sessionid']}"
         return open_socket(self.pool, "/live/jobs/", Cookie=cookie, Origin=origin or self.pool.url)

@@ -10,7 +10,8 @@ import requests
 
 from benchmarks.pools import until
 from console.live.entries import CHECK_SECONDS
-from tests.support.commands import RUNNING, reaches, script, submit
+from tests.support.commands import RUNNING, configured, reaches, script, submit
+from tests.support.people import Person
 from tests.support.rest_calls import call
 
 
@@ -90,15 +91,35 @@ def test_a_download_whose_file_shrinks_does_not_pass_for_whole(pool, work):
             sum(map(len, pieces))
 
 
+def assert_cut_short(pieces):
+    size = 0
+    with pytest.raises(requests.exceptions.ChunkedEncodingError):
+        for piece in pieces:
+            size += len(piece)
+    assert size < 100 << 20
+
+
 @pytest.mark.once("it is about the response")
-def test_a_download_from_a_running_job_ends_when_the_token_is_revoked(pool, work):
-    job = started(pool, work, "truncate -s 200M sparse")
+def test_reading_from_a_running_job_ends_with_the_right_to(pool, work):
+    job = started(pool, work, "truncate -s 200M out", "output = out")
     token = pool.api("POST", "/tokens", {"name": work.name})[1]
-    with following(pool, f"/jobs/{job}/folder/sparse", token["secret"]) as pieces:
+    leaver, disabled = (Person(pool, name, "operator") for name in ("leaver", "disabled"))
+    outputs = [
+        person.browser.get(f"{pool.url}/api/v1/jobs/{job}/output/stdout{query}", stream=True, timeout=60)
+        for person in (leaver, disabled)
+        for query in ("", "?follow=true")
+    ]
+    assert all(response.ok for response in outputs)
+    path = f"/jobs/{job}/folder/out"
+    with following(pool, path, token["secret"]) as revoked, following(pool, path) as turned_off:
         call(pool, "DELETE", f"/tokens/{token['id']}").raise_for_status()
-        time.sleep(CHECK_SECONDS)  # a slow reader
-        with pytest.raises(requests.exceptions.ChunkedEncodingError):
-            sum(map(len, pieces))
+        leaver.post("/sign-out/")
+        pool.api("PATCH", "/users/disabled", {"is_active": False})
+        time.sleep(CHECK_SECONDS)  # slow readers
+        for pieces in (revoked, *(response.iter_content(1 << 20) for response in outputs)):
+            assert_cut_short(pieces)
+        with configured(pool, "ENABLE_JOB_BROWSING", "false"):
+            assert_cut_short(turned_off)
 
 
 def test_following_ends_when_the_token_is_revoked(pool, work):
