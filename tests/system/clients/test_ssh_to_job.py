@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import pytest
 
+from benchmarks.pools.caraway import CARAWAY
 from benchmarks.pools.pool import until
 from tests.support.on_pty import OnPty
 
@@ -136,9 +137,10 @@ def test_a_shell_outlasts_a_restart_of_the_server_and_its_agent_even_while_suspe
         screen.type("kept=$((6 * 7)); echo is $kept\r")
         screen.expect("is 42")
         pool.run("condor_suspend", job)
-        os.kill(pool.pid, signal.SIGUSR2)
-        screen.expect("Trying again")
-        screen.type("echo still $kept; exit\r")
+        with subprocess.Popen([CARAWAY, "up", "--restart", "--home", pool.home], env=pool.env) as restart:
+            screen.expect("Trying again")
+            screen.type("echo still $kept; exit\r")
+        assert restart.returncode == 0
         screen.expect("Connected again")
         pool.run("condor_continue", job)
         screen.expect("still 42")
