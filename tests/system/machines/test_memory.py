@@ -124,7 +124,7 @@ def test_a_peak_is_the_runs_own_however_short_and_whatever_ran_before(machine, s
     for script, least_mb, most_mb in [
         (holding(50), 50, 60),
         ("true", 0, 4),
-        (f"head -c 20M /dev/zero > {shared_file}", 20, 25),
+        (f"head -c 21M /dev/zero > {shared_file}", 20, 25),  # once `head` has gone, the file is all
         ("true", 0, 4),
         (holding(30), 30, 40),
     ]:
