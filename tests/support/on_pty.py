@@ -15,7 +15,9 @@ class OnPty:
         self.resize(*size)
         self._first_modes = termios.tcgetattr(self._slave)
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), self._slave)
-        self.process = subprocess.Popen(["setsid", "--ctty", *map(str, command)], env=env, cwd=cwd, **streams)
+        # Tests that are run in the background, or under nohup, would pass on ignored signals
+        start = ["env", "--default-signal", "setsid", "--ctty"]
+        self.process = subprocess.Popen([*start, *map(str, command)], env=env, cwd=cwd, **streams)
         self.shown = b""
         self._found_to = 0
 

@@ -43,7 +43,9 @@ def test_a_command_has_the_jobs_folder_and_variables_and_its_own_streams_and_cod
     assert command.output.decode() == f"{folder}\na 'b'\nc\n/bin/sh -c {WAITS} "
     assert command.errors == b"oops\n"
     assert Terminal(machine, job, "ls /proc/self/fd").result().split() == ["0", "1", "2", "3"]
-    assert Terminal(machine, job, "grep SigIgn /proc/self/status").result().split()[1] == "0" * 16
+    ignored = int(Terminal(machine, job, "grep SigIgn /proc/self/status").result().split()[1], 16)
+    # This leaves out glibc's own two signals. They are ignored under make, and glibc lets no program set them
+    assert [number for number in signal.valid_signals() if ignored >> (number - 1) & 1] == []
 
 
 def test_pipes_lose_and_repeat_nothing_across_a_break(machine, job):
