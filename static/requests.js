@@ -114,6 +114,16 @@
     else if (isUnanswered(xhr)) show(isWrite ? "in-doubt" : "no-answer", causeOf(xhr));
   }
 
+  // htmx looks for a toast's place from the element that asked, and fails if a push has removed that.
+  function toastWithoutElement(event) {
+    const { xhr, requestConfig: request } = event.detail;
+    if (request.elt.isConnected || !isToast(xhr)) return;
+    event.preventDefault();
+    if (isSignedOut(xhr) || isRetried(request)) return;
+    const target = document.getElementById("notices");
+    htmx.swap(target, xhr.responseText, { swapStyle: "beforeend" }, { eventInfo: { target } });
+  }
+
   // htmx would queue a second press, and send it once the first had its answer.
   document.addEventListener("htmx:confirm", (event) => {
     if (awaited.get(event.detail.elt)?.path === event.detail.path) event.preventDefault();
@@ -136,6 +146,7 @@
       hide("in-doubt");
       slow = setTimeout(() => show("slow"), SLOW_MS);
     }
+    request.elt.addEventListener("htmx:beforeOnLoad", toastWithoutElement);
     xhr.addEventListener("abort", () => (aborted = true));
     xhr.addEventListener("loadend", () => {
       clearTimeout(slow);

@@ -6,6 +6,7 @@ import pytest
 from django.template.loader import render_to_string
 from playwright.sync_api import expect
 
+from benchmarks.pools import until
 from tests.browser.steps import HELD_SLEEPER, click, confirm, first_job, let_through, visit, without_reloading
 from tests.support.commands import script
 
@@ -184,3 +185,22 @@ def test_a_socket_that_a_proxy_closes_with_any_code_is_opened_again(page):
     expect(page.locator("html")).to_have_attribute("data-live", "off")
     page.clock.fast_forward(7000)
     expect(page.locator("html")).to_have_attribute("data-live", "on")
+
+
+@pytest.mark.parametrize("is_too_late", [False, True])
+def test_an_answer_is_shown_though_a_push_has_removed_its_button(page, pool, queue, is_too_late):
+    label = first_job(queue(f"{HELD_SLEEPER}requirements = false\nqueue"))
+    visit(page, f"/jobs/{label}/")
+    delayed = []
+    page.route(re.compile("release"), lambda route: delayed.append(route))
+    button = page.get_by_role("button", name="Release").first
+    pressed = button.element_handle()
+    button.click()
+    until(lambda: page.title() and delayed)  # Playwright runs a route's handler only during a call
+    pressed.evaluate("(button) => (button.closest('form') ?? button).remove()")
+    if is_too_late:
+        pool.run("condor_release", label)
+    delayed[0].fallback()
+    expect(
+        page.locator("#notices .notice.error" if is_too_late else "#notices .notice.success")
+    ).to_be_visible()
